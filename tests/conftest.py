@@ -1,0 +1,12 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def jobkeep_cluster_settings():
+    return {"max_connections": "200"}
+
+
+@pytest.fixture(scope="session")
+def database_url(jobkeep_cluster):
+    """One database for all the tests of a pytest process. Tests keep apart by schema."""
+    return jobkeep_cluster.url
