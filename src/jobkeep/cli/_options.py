@@ -1,0 +1,104 @@
+"""The options and argument types that commands share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from jobkeep._errors import JobkeepError
+from jobkeep.cli._output import print_error
+
+if TYPE_CHECKING:
+    from jobkeep import App
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
+
+
+class CommandError(JobkeepError):
+    """Ends the command with this message on one line, and exit status 1."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"allow_abbrev": False, **kwargs})
+
+    def error(self, message: str) -> NoReturn:
+        # argparse quotes what it did not understand, which may be a URL with a password.
+        print_error(f"{message} (see `{self.prog} --help`)")
+        self.exit(2)
+
+
+def add_database_options(parser: argparse.ArgumentParser) -> None:
+    # No defaults here: an action's parser would overwrite what was given before the action.
+    group = parser.add_argument_group("database")
+    group.add_argument(
+        "--database-url",
+        metavar="URL",
+        default=argparse.SUPPRESS,
+        help="default: $JOBKEEP_DATABASE_URL, $DATABASE_URL, or what `jobkeep db start` runs here",
+    )
+    group.add_argument("--schema", metavar="NAME", default=argparse.SUPPRESS, help="default: jobkeep")
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+@contextmanager
+def open_app(args: argparse.Namespace) -> Iterator[App]:
+    """The app that was passed to `main`, with whatever the options override; else a new one."""
+    from jobkeep import App
+
+    given: App | None = args.given_app
+    if given is not None and args.database_url is None and args.schema is None:
+        yield given
+        return
+    if args.database_url == "":
+        raise CommandError("--database-url is empty: is the variable that you passed set?")
+    url = args.database_url or (given.url if given else None)
+    app = App(url, schema=args.schema if args.schema is not None else given.schema if given else "jobkeep")
+    try:
+        yield app
+    finally:
+        app.close()
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**63:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 2**63 - 1")
+    return int(text)
+
+
+def duration(text: str) -> timedelta:
+    """Reads 90s, 5m, 1h30m, 7d or 2w. A bare number is seconds."""
+    spelled = f"{text}s" if text[-1:].isdigit() else text
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", spelled):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 5m, 1h30m or 7d")
+    seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, spelled))
+    if seconds > 1000 * 365 * 86400:
+        raise argparse.ArgumentTypeError(f"{text!r} is more than 1,000 years")
+    return timedelta(seconds=seconds)
+
+
+def time_or_duration(text: str) -> datetime | timedelta:
+    """Reads an ISO 8601 time, local unless it has an offset, or else a duration."""
+    if not re.match(r"\d{4}-", text):
+        try:
+            return duration(text)
+        except argparse.ArgumentTypeError as error:
+            raise argparse.ArgumentTypeError(f"{error}, or a time such as 2027-01-31T09:00") from None
+    try:
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2027-01-31T09:00") from None
+
+
+def past_time(text: str) -> datetime:
+    """Reads a time, or a duration that means so long ago."""
+    value = time_or_duration(text)
+    return datetime.now(UTC) - value if isinstance(value, timedelta) else value
