@@ -2,8 +2,7 @@
 
 import os
 import shutil
-
-import pytest
+import sys
 
 OTHER_NAMES = {
     "chromium": [
@@ -16,10 +15,17 @@ OTHER_NAMES = {
 }
 
 
+def find_program(name):
+    return next(filter(None, map(shutil.which, (name, *OTHER_NAMES.get(name, ())))), None)
+
+
 def require_program(name):
     """The program's path. Without it the test is skipped, except in CI, where it fails."""
-    for candidate in (name, *OTHER_NAMES.get(name, ())):
-        if path := shutil.which(candidate):
-            return path
+    import pytest
+
     stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    stop(f"{name} is not installed")
+    return find_program(name) or stop(f"{name} is not installed")
+
+
+if __name__ == "__main__":
+    sys.exit(find_program(sys.argv[1]) is None)
