@@ -8,6 +8,7 @@ root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=${JOBKEEP_VENV:-$root/.venv}
 [[ $venv == /* ]] || venv=$PWD/$venv
 python=$venv/bin/python
+if [[ -t 0 ]]; then on_terminal=true; else on_terminal=false; fi
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
@@ -15,7 +16,7 @@ have() { command -v "$1" >/dev/null; }
 
 # Asks on a terminal. Elsewhere nobody could answer, so the answer is yes.
 confirm() {
-    [[ -t 0 ]] || return 0
+    $on_terminal || return 0
     local answer
     read -r -p "$1 [Y/n] " answer || return 1
     [[ -z $answer || $answer == [Yy]* ]]
@@ -24,7 +25,7 @@ confirm() {
 as_root() {
     if [[ $(id -u) == 0 ]]; then
         "$@"
-    elif [[ -t 0 ]]; then
+    elif $on_terminal; then
         sudo "$@"
     else
         sudo -n "$@"
@@ -82,15 +83,17 @@ ensure_venv() {
 
 # An installation that is there but unfit counts: jobkeep itself says what is wrong with it.
 postgres_is_installed() {
-    "$python" -P -c '
-from jobkeep import ConfigurationError
+    local trouble
+    trouble=$("$python" -P -c '
 from jobkeep._embedded.account import server_account
 from jobkeep._embedded.binaries import PostgresMissing, find_binaries
+from jobkeep._errors import ConfigurationError
 try:
     find_binaries(server_account())
 except ConfigurationError as error:
     print("missing" if isinstance(error, PostgresMissing) else "unfit")
-' | { ! grep -q missing; }
+') || die "jobkeep does not run in $venv. Remove that folder and try again."
+    [[ $trouble != missing ]]
 }
 
 # Debian's package would also create a system-wide server and leave it running. We want only the programs.
