@@ -1,0 +1,29 @@
+"""Turns arguments, results and errors into JSON that PostgreSQL can store, and back."""
+
+from jobkeep._encoding.failure import encode_error
+from jobkeep._encoding.limits import MAX_BYTES, MAX_DEPTH
+from jobkeep._encoding.names import check_name, clean_origin
+from jobkeep._encoding.raw import encode_raw
+from jobkeep._encoding.repairs import Encoded, log_repairs
+from jobkeep._encoding.result import encode_result
+from jobkeep._encoding.sanitizer import is_storable, sanitize_json, sanitize_text
+from jobkeep._encoding.signature import Signature, UnknownArguments
+from jobkeep._encoding.untyped import decode_json
+
+__all__ = [
+    "MAX_BYTES",
+    "MAX_DEPTH",
+    "Encoded",
+    "Signature",
+    "UnknownArguments",
+    "check_name",
+    "clean_origin",
+    "decode_json",
+    "encode_error",
+    "encode_raw",
+    "encode_result",
+    "is_storable",
+    "log_repairs",
+    "sanitize_json",
+    "sanitize_text",
+]

@@ -1,0 +1,72 @@
+"""Teaches msgspec the types it lacks, and opens up the kinds of record that tasks take."""
+
+import copy
+import dataclasses
+import sys
+from collections import deque
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any, get_origin
+
+import msgspec
+
+
+def is_pydantic(kind: type) -> bool:
+    # A program that has a model has imported pydantic; the others should not pay for it.
+    pydantic = sys.modules.get("pydantic.main")
+    return pydantic is not None and issubclass(kind, pydantic.BaseModel)
+
+
+def to_builtin(value: Any) -> Any:
+    if is_pydantic(type(value)):
+        return value.model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    for builtin, kind in ((int, int), (float, float), (list, deque), (dict, Mapping)):
+        if isinstance(value, kind):
+            return builtin(value)
+    raise TypeError(f"{type(value).__qualname__} has no JSON form")
+
+
+def from_builtin(annotation: Any, value: Any) -> Any:
+    kind = get_origin(annotation) or annotation
+    if is_pydantic(kind):
+        return kind.model_validate_json(encode(value))
+    for base, stored in _STORED_AS:
+        if issubclass(kind, base) and isinstance(value, stored):
+            return kind(value)
+    return value  # msgspec refuses it unless it is an instance of the annotation.
+
+
+_STORED_AS = ((PurePath, str), (str, str), (int, int), (float, float), (deque | list, list), (dict, dict))
+
+encode = msgspec.json.Encoder(enc_hook=to_builtin).encode
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """The fields of a dataclass, or of a msgspec, attrs or pydantic model; `None` for other values."""
+    kind = type(value)
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+    elif hasattr(kind, "__attrs_attrs__"):
+        names = [field.name for field in kind.__attrs_attrs__]
+    elif is_pydantic(kind):
+        return dict(sys.modules["pydantic.main"].BaseModel.__iter__(value))
+    else:
+        return None
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def with_fields(record: Any, changes: dict[str, Any]) -> Any:
+    """A copy of a record with some fields replaced, without running its validation again."""
+    if is_pydantic(type(record)):
+        return record.model_copy(update=changes)
+    record = copy.copy(record)
+    assign = msgspec.structs.force_setattr if isinstance(record, msgspec.Struct) else object.__setattr__
+    for name, value in changes.items():
+        assign(record, name, value)
+    return record

@@ -1,0 +1,215 @@
+"""Maps a call of a task to a JSON object by parameter name, and back."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from inspect import Parameter
+from typing import Any, Optional
+
+import msgspec
+
+from jobkeep._encoding.cleaner import Unrepairable, explain
+from jobkeep._encoding.converter import Converter
+from jobkeep._encoding.hints import Scope
+from jobkeep._encoding.limits import MAX_BYTES, TOO_LARGE
+from jobkeep._encoding.models import encode, from_builtin
+from jobkeep._encoding.plain import encode_plain, remove_nuls
+from jobkeep._encoding.repairs import UNSTORABLE, Encoded, repairs_of
+from jobkeep._encoding.result import encode_result
+from jobkeep._encoding.sanitizer import BACKSLASH, clean_text, is_storable, may_hold_nul
+from jobkeep._encoding.untyped import decode_json
+from jobkeep._errors import ArgumentError, UnstorableError
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+_BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+_BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_asdict = msgspec.structs.asdict
+_UNSET = msgspec.UNSET
+
+
+class UnknownArguments(ArgumentError):
+    """A job's argument names do not fit this version of its task."""
+
+
+class Signature:
+    """A task's parameters and annotations. `*args` is stored as a list, and `**kwargs` under their own names."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(fn)
+        self.parameters: Mapping[str, Parameter] = self._signature.parameters
+        parameters = self.parameters.values()
+        self._scope = Scope(fn, [self._signature.return_annotation, *(p.annotation for p in parameters)])
+        self._positional = [p.name for p in parameters if p.kind in _BY_POSITION]
+        self._star = next((p.name for p in parameters if p.kind is Parameter.VAR_POSITIONAL), None)
+        self._double_star = next((p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD), None)
+        self._named = {p.name: p for p in parameters if p.name != self._double_star}
+        self._optional = [p.name for p in parameters if p.default is not Parameter.empty]
+        self._required = self._named.keys() - {*self._optional, self._star}
+        # For each way the task has been called: every name, its place in the call and its simple types.
+        self._layouts: dict[object, tuple[tuple[str, int, frozenset[type]], ...]] = {}
+
+    def encode_arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], exact: bool | frozenset[str] = False
+    ) -> Encoded:
+        """Encode a call. `exact` is true, or names the parameters, where a repair must be refused."""
+        if kwargs:
+            layout = self._layouts.get((len(args), *kwargs))
+            values = (*args, *kwargs.values())
+        else:
+            layout = self._layouts.get(len(args))
+            values = args
+        if layout is None:
+            return self._encode_named(self._bind(args, kwargs), exact)
+        named = {}
+        simple = True
+        for name, index, simple_types in layout:
+            named[name] = value = values[index]
+            if type(value) not in simple_types:
+                simple = False
+        if simple:
+            try:
+                encoded = encode(named)
+            except ValueError:
+                return self._encode_each(named, exact)
+            if len(encoded) <= MAX_BYTES:
+                if BACKSLASH not in encoded or not may_hold_nul(encoded):
+                    return encoded, ()
+                if not exact:
+                    return remove_nuls("args", encoded)
+        return self._encode_named(named, exact)
+
+    def decode_arguments(self, raw: bytes) -> Call:
+        """The `args` and `kwargs` to call the task with."""
+        if (decode := self._decode_at_once) is not None:
+            try:
+                kwargs = _asdict(decode(raw))
+            except Exception:
+                return self._decode_each(raw)
+            for name in self._optional:
+                if kwargs[name] is _UNSET:
+                    del kwargs[name]
+            return (), kwargs
+        return self._decode_each(raw)
+
+    encode_result = staticmethod(encode_result)
+
+    def decode_result(self, raw: bytes) -> Any:
+        """The result as its annotation has it, or as plain JSON if the task returned something else."""
+        try:
+            return self._result.decode(raw)
+        except Exception:
+            return decode_json(raw)
+
+    @cached_property
+    def path_parameters(self) -> frozenset[str]:
+        """The parameters that hold a `Path`, which raw JSON must give exactly."""
+        return frozenset(name for name, converter in self._converters.items() if converter.holds_paths())
+
+    @cached_property
+    def _converters(self) -> dict[str, Converter]:
+        converters = {}
+        for name, parameter in self.parameters.items():
+            annotation = self._scope.resolve(parameter.annotation)
+            if name == self._star:
+                annotation = list[annotation]  # type: ignore[valid-type]
+            elif parameter.default is None and annotation is not Any:
+                annotation = Optional[annotation]  # noqa: UP045 - not every annotation has `|`
+            converters[name] = Converter(annotation)
+        return converters
+
+    @cached_property
+    def _result(self) -> Converter:
+        return Converter(self._scope.resolve(self._signature.return_annotation))
+
+    @cached_property
+    def _decode_at_once(self) -> Callable[[bytes], Any] | None:
+        fields: list[Any] = []
+        for name, converter in self._converters.items():
+            if self.parameters[name].kind not in _BY_NAME or len(converter.alternatives) > 1:
+                return None
+            default = _UNSET if name in self._optional else msgspec.NODEFAULT
+            fields.append((name, converter.alternatives[0], default))
+        arguments = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True, gc=False)
+        return msgspec.json.Decoder(arguments, dec_hook=from_builtin).decode
+
+    def _converter(self, name: str) -> Converter:
+        return self._converters[name if name in self._named else self._double_star or name]
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The values by name, in the order of the parameters however they were passed."""
+        try:
+            named = dict(self._signature.bind(*args, **kwargs).arguments)
+        except TypeError as error:
+            raise ArgumentError(f"the arguments do not fit the task: {error}") from None
+        extra = named.pop(self._double_star, {}) if self._double_star else {}
+        if taken := extra.keys() & self._named.keys():
+            raise ArgumentError(f"the keyword argument {min(taken)!r} has the name of another parameter")
+        if self._star is not None and self._star in named:
+            named[self._star] = list(named[self._star])
+        elif not extra:
+            passed = [*self._positional[: len(args)], *kwargs]
+            self._layouts[(len(args), *kwargs) if kwargs else len(args)] = tuple(
+                (name, passed.index(name), self._converters[name].simple_types) for name in named
+            )
+        return named | extra
+
+    def _encode_named(self, named: dict[str, Any], exact: bool | frozenset[str]) -> Encoded:
+        parts = []
+        for name, value in named.items():
+            shape = self._converter(name).shape
+            if type(value) not in shape or not is_storable(name):
+                return self._encode_each(named, exact)
+            parts.append((value, shape))
+        encoded = encode_plain("args", named, parts)
+        if encoded is None or (exact and encoded[1]):
+            return self._encode_each(named, exact)
+        return encoded
+
+    def _encode_each(self, named: dict[str, Any], exact: bool | frozenset[str]) -> Encoded:
+        parts: dict[str, msgspec.Raw] = {}
+        total_removed = 0
+        for name, value in named.items():
+            verbatim = exact if isinstance(exact, bool) else self._is_among(name, exact)
+            key, name_removed = clean_text(name)
+            if key is not name and (verbatim or key in named or key in parts or key in self._named):
+                raise UnstorableError(f"the name of the keyword argument {name!r:.80} {UNSTORABLE}")
+            try:
+                part, removed = self._converter(name).encode(value, verbatim)
+            except Exception as error:
+                kind = UnstorableError if isinstance(error, Unrepairable) else ArgumentError
+                raise kind(f"argument {name!r:.80} {explain(error)}") from None
+            parts[key] = msgspec.Raw(part)
+            total_removed += name_removed + removed
+        encoded = encode(parts)
+        if len(encoded) > MAX_BYTES:
+            largest = max(parts, key=lambda name: len(parts[name]))
+            raise ArgumentError(f"argument {largest!r:.80}, together with the others, {TOO_LARGE}")
+        return encoded, repairs_of("args", total_removed)
+
+    def _is_among(self, name: str, parameters: frozenset[str]) -> bool:
+        return name in parameters or (name not in self._named and self._double_star in parameters)
+
+    def _decode_each(self, raw: bytes) -> Call:
+        try:
+            parts = _split_object(raw)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ArgumentError(f"the arguments cannot be read as a JSON object: {error}") from None
+        if self._double_star is None and (unknown := parts.keys() - self._named.keys()):
+            raise UnknownArguments(f"the task has no parameter {min(unknown)!r:.80}")
+        if missing := self._required - parts.keys():
+            raise UnknownArguments(f"the job has no argument {min(missing)!r}, which the task needs")
+        kwargs = {}
+        for name, part in parts.items():
+            try:
+                kwargs[name] = self._converter(name).decode(part)
+            except Exception as error:
+                raise ArgumentError(f"argument {name!r:.80} does not fit its annotation: {error}") from error
+        rest = kwargs.pop(self._star, ()) if self._star else ()
+        args = [
+            kwargs.pop(name, self._named[name].default)
+            for name in self._positional
+            if rest or self._named[name].kind is Parameter.POSITIONAL_ONLY
+        ]
+        return (*args, *rest), kwargs
