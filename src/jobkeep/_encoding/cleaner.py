@@ -1,7 +1,7 @@
 """Walks a Python value, sanitizing its text and finding what JSON would lose."""
 
 import math
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -14,13 +14,14 @@ from uuid import UUID
 
 import msgspec
 
-from jobkeep._encoding.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE
+from jobkeep._encoding.limits import MAX_BYTES, MAX_DEPTH, MAX_WHOLE_DIGITS, TOO_DEEP, TOO_LARGE
 from jobkeep._encoding.models import encode, fields_of, to_builtin, with_fields
 from jobkeep._encoding.repairs import UNSTORABLE
 from jobkeep._encoding.sanitizer import clean_text, is_storable, may_hold_nul, remove_escapes
 
-_WITHOUT_TEXT = frozenset({int, bool, NoneType})
-_ENCODED_WHOLE = (int, date, time, timedelta, UUID, Decimal, Enum, bytes, bytearray, memoryview)
+_CANNOT_STORE = "PostgreSQL cannot store (NUL or an unpaired surrogate)"
+_MAX_INT_BITS = int(MAX_WHOLE_DIGITS * math.log2(10))
+_ENCODED_WHOLE = (NoneType, date, time, timedelta, UUID, Decimal, Enum, bytes, bytearray, memoryview)
 
 
 class Refused(Exception):
@@ -45,7 +46,13 @@ class Cleaner:
         self._least_size = 0
 
     def clean(self, value: Any, depth: int = 0) -> Any:
-        if type(value) in _WITHOUT_TEXT or isinstance(value, _ENCODED_WHOLE):
+        if type(value) is str:
+            return self._text(value)
+        if isinstance(value, int):
+            if value.bit_length() <= _MAX_INT_BITS:
+                return value
+            return self.refuse(value, Refused(f"holds an integer of over {MAX_WHOLE_DIGITS:,} digits"))
+        if isinstance(value, _ENCODED_WHOLE):
             return value
         if isinstance(value, str):
             return self._text(value)
@@ -56,7 +63,7 @@ class Cleaner:
                 return value
             return self.refuse(value, Unrepairable(f"has a path that {UNSTORABLE}"))
         if depth >= MAX_DEPTH:
-            return self.refuse(value, Refused(f"{TOO_DEEP}, or contains itself"))
+            raise Refused(f"{TOO_DEEP}, or contains itself")
         if isinstance(value, Mapping):
             return self._mapping(value, depth + 1)
         if isinstance(value, list | tuple | set | frozenset | deque):
@@ -103,7 +110,7 @@ class Cleaner:
     def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> Any:
         self._count(len(mapping))
         cleaned = {}
-        changed = False
+        changed = isinstance(mapping, OrderedDict)  # msgspec would ignore its move_to_end().
         for key, item in mapping.items():
             new_key = self.clean(key, depth)
             if new_key is not key and (new_key in mapping or new_key in cleaned):
@@ -124,9 +131,6 @@ class Cleaner:
         self._count(len(fields))
         changes = {name: new for name, old in fields.items() if (new := self.clean(old, depth)) is not old}
         return with_fields(record, changes) if changes else record
-
-
-_CANNOT_STORE = "PostgreSQL cannot store (NUL or an unpaired surrogate)"
 
 
 def _not_finite(number: float) -> Refused:

@@ -10,6 +10,10 @@ from typing import Any, get_origin
 
 import msgspec
 
+# Subclasses and near relatives of the JSON types, and the type that stands for each.
+_WRITTEN_AS: dict[Any, type] = {int: int, float: float, deque: list, Mapping: dict}
+_READ_FROM = {PurePath: str, str: str, int: int, float: float, deque: list, list: list, dict: dict}
+
 
 def is_pydantic(kind: type) -> bool:
     # A program that has a model has imported pydantic; the others should not pay for it.
@@ -24,7 +28,7 @@ def to_builtin(value: Any) -> Any:
         return str(value)
     if isinstance(value, str):
         return str.__str__(value)
-    for builtin, kind in ((int, int), (float, float), (list, deque), (dict, Mapping)):
+    for kind, builtin in _WRITTEN_AS.items():
         if isinstance(value, kind):
             return builtin(value)
     raise TypeError(f"{type(value).__qualname__} has no JSON form")
@@ -34,13 +38,11 @@ def from_builtin(annotation: Any, value: Any) -> Any:
     kind = get_origin(annotation) or annotation
     if is_pydantic(kind):
         return kind.model_validate_json(encode(value))
-    for base, stored in _STORED_AS:
+    for base, stored in _READ_FROM.items():
         if issubclass(kind, base) and isinstance(value, stored):
             return kind(value)
     return value  # msgspec refuses it unless it is an instance of the annotation.
 
-
-_STORED_AS = ((PurePath, str), (str, str), (int, int), (float, float), (deque | list, list), (dict, dict))
 
 encode = msgspec.json.Encoder(enc_hook=to_builtin).encode
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from jobkeep._encoding.limits import MAX_BYTES
+from jobkeep._encoding.limits import surely_within_limits
 from jobkeep._encoding.models import encode
 from jobkeep._encoding.repairs import Encoded, repairs_of
 from jobkeep._encoding.sanitizer import NUL_ESCAPE, may_hold_nul, remove_escapes
@@ -16,7 +16,7 @@ def encode_plain(field: str, document: Any, parts: Iterable[tuple[Any, Shape]]) 
         encoded = encode(document)  # First, because this is what finds cycles.
     except Exception:
         return None
-    if len(encoded) > MAX_BYTES or not all(fits([value], shape) for value, shape in parts):
+    if not surely_within_limits(encoded) or not all(fits([value], shape) for value, shape in parts):
         return None
     return remove_nuls(field, encoded) if may_hold_nul(encoded) else (encoded, ())
 

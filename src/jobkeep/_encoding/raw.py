@@ -8,7 +8,15 @@ from typing import Any
 
 import msgspec
 
-from jobkeep._encoding.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE
+from jobkeep._encoding.limits import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_EXPONENT,
+    MAX_FRACTION_DIGITS,
+    MAX_WHOLE_DIGITS,
+    TOO_DEEP,
+    TOO_LARGE,
+)
 from jobkeep._encoding.repairs import UNSTORABLE, Encoded, repairs_of
 from jobkeep._encoding.sanitizer import (
     BACKSLASH,
@@ -18,11 +26,6 @@ from jobkeep._encoding.sanitizer import (
     sanitize_text,
 )
 from jobkeep._errors import ArgumentError, UnstorableError
-
-# The range of PostgreSQL's numeric type, which holds the numbers of jsonb.
-_MAX_WHOLE_DIGITS = 131_072
-_MAX_FRACTION_DIGITS = 16_383
-_MAX_EXPONENT = 2**30 - 2
 
 _CHUNK = 1 << 18
 _NUMBER = re.compile(rb"(\d+)(?:\.(\d+))?(?:[eE]([+-]?)0*(\d+))?")
@@ -92,20 +95,20 @@ def _check_is_object(is_object: bool) -> None:
 def _check_numbers(structure: bytes) -> None:
     # Only a four-digit exponent or thousands of digits can leave the range.
     outline = structure.translate(_DIGITS_TO_ZERO, b"+-")
-    if b"e0000" not in outline and b"0" * (_MAX_FRACTION_DIGITS - 999) not in outline:
+    if b"e0000" not in outline and b"0" * (MAX_FRACTION_DIGITS - 999) not in outline:
         return
     for number in _NUMBER.finditer(structure):
         whole, fraction, sign, digits = number.groups(b"")
         exponent = int(sign + (digits[:11] or b"0"))
         significant = (whole + fraction).lstrip(b"0")
         if (
-            abs(exponent) > _MAX_EXPONENT
-            or len(fraction) - exponent > _MAX_FRACTION_DIGITS
-            or (significant and len(significant) - len(fraction) + exponent > _MAX_WHOLE_DIGITS)
+            abs(exponent) > MAX_EXPONENT
+            or len(fraction) - exponent > MAX_FRACTION_DIGITS
+            or (significant and len(significant) - len(fraction) + exponent > MAX_WHOLE_DIGITS)
         ):
             raise ArgumentError(
-                f"the JSON payload has a number that PostgreSQL cannot hold: over {_MAX_WHOLE_DIGITS:,} "
-                f"digits before the decimal point or {_MAX_FRACTION_DIGITS:,} after it; send it as a string"
+                f"the JSON payload has a number that PostgreSQL cannot hold: over {MAX_WHOLE_DIGITS:,} "
+                f"digits before the decimal point or {MAX_FRACTION_DIGITS:,} after it; send it as a string"
             )
 
 

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 
-from stringzilla import find
+from stringzilla import find  # type: ignore[import-not-found]  # It ships no type stubs.
 
 NUL_ESCAPE = b"\\u0000"
 BACKSLASH = ord("\\")
@@ -132,7 +132,7 @@ def _is_escaped(data: bytes, position: int) -> bool:
 
 
 def _remove_completed(output: io.BytesIO, truncated: list[int], data: bytes, position: int) -> int:
-    """Drop refused escapes that the end of `output` now forms with `data[position:]`; return the rest's start."""
+    """Drop refused escapes that the end of `output` forms with `data[position:]`; return where to go on."""
     while truncated and (written := output.tell() - truncated[-1]) < _ESCAPE_LENGTH:
         end = position + _ESCAPE_LENGTH - written
         output.seek(truncated[-1])

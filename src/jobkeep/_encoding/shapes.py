@@ -17,7 +17,7 @@ ANY_JSON: Shape = {str: {}, int: {}, float: {}, bool: {}, NoneType: {}}
 ANY_JSON[list] = ANY_JSON[dict] = ANY_JSON
 
 # Values of these types need no look at their content before they are encoded.
-SIMPLE_TYPES = frozenset({str, int, bool, NoneType})
+SIMPLE_TYPES: frozenset[type] = frozenset({str, int, bool, NoneType})
 
 _UNCONSTRAINED: list[tuple[info.Type, type]] = [
     (info.StrType(), str),

@@ -11,7 +11,7 @@ import msgspec
 from jobkeep._encoding.cleaner import Unrepairable, explain
 from jobkeep._encoding.converter import Converter
 from jobkeep._encoding.hints import Scope
-from jobkeep._encoding.limits import MAX_BYTES, TOO_LARGE
+from jobkeep._encoding.limits import MAX_BYTES, TOO_LARGE, surely_within_limits
 from jobkeep._encoding.models import encode, from_builtin
 from jobkeep._encoding.plain import encode_plain, remove_nuls
 from jobkeep._encoding.repairs import UNSTORABLE, Encoded, repairs_of
@@ -34,7 +34,7 @@ class UnknownArguments(ArgumentError):
 
 
 class Signature:
-    """A task's parameters and annotations. `*args` is stored as a list, and `**kwargs` under their own names."""
+    """A task's parameters. `*args` is stored as a list, and `**kwargs` under their own names."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._signature = inspect.signature(fn)
@@ -73,7 +73,7 @@ class Signature:
                 encoded = encode(named)
             except ValueError:
                 return self._encode_each(named, exact)
-            if len(encoded) <= MAX_BYTES:
+            if surely_within_limits(encoded):
                 if BACKSLASH not in encoded or not may_hold_nul(encoded):
                     return encoded, ()
                 if not exact:
