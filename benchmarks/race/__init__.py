@@ -1,0 +1,1 @@
+"""Races jobkeep against other PostgreSQL job queues. Run it with scripts/bench."""

@@ -1,0 +1,128 @@
+"""The command line: choose the cells, measure each, print the table."""
+
+import argparse
+import json
+import shlex
+import sys
+import time
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from jobkeep._embedded import temporary_cluster
+from race import queues, report
+from race.arena import Arena
+from race.rows import GROUPS, ROWS, Row
+from race.targets import OfOwn
+from race.workloads import Cell
+
+QUICK_SIZES = 0.05
+QUICK_TIMES = 0.25
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = [
+        line
+        for group, rows in GROUPS.items()
+        for line in [f"\n{group} rows:", *(f"  {row.name:<23}{row.title}" for row in rows)]
+    ]
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description="Race jobkeep against its peers. `scripts/bench NAME` runs benchmarks/NAME.py instead.",
+        epilog="\n".join(listing),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add(
+        "--only",
+        metavar="ROW,...",
+        type=_names([*GROUPS, *ROWS]),
+        help="rows, or the groups core and features",
+    )
+    add("--queues", metavar="NAME,...", type=_names(queues.QUEUES), help=", ".join(queues.QUEUES))
+    add("--quick", action="store_true", help="small sizes, to see that everything works")
+    add("--seconds", type=float, help="give each measurement this long, not its row's usual time")
+    add("--json", metavar="FILE", type=Path, help="also write the results here")
+    arguments = parser.parse_args()
+    if arguments.seconds is not None and arguments.seconds <= 0:
+        parser.error("--seconds must be more than 0")
+    if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
+        parser.error(f"--json: cannot write a file at {arguments.json}")
+    return arguments
+
+
+def _names(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = [name.strip() for name in text.lower().split(",")]
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
+        return names
+
+    return parse
+
+
+def choose_rows(names: list[str], contestants: list[str]) -> list[Row]:
+    """The rows asked for, and those that their targets are measured against."""
+    chosen = {row for name in names for row in GROUPS.get(name) or [ROWS[name]]}
+    for row in list(chosen):
+        if row.target and row.target.row and (isinstance(row.target, OfOwn) or contestants != ["jobkeep"]):
+            chosen.add(ROWS[row.target.row])
+    return [row for row in ROWS.values() if row in chosen]
+
+
+def measure(row: Row, cell: Cell) -> dict[str, Any] | None:
+    """Return None if the queue does not take part in this row."""
+    if row.alone and cell.queue != "jobkeep":
+        return None
+    started = time.monotonic()
+    try:
+        if row.kind not in queues.load(cell.queue).kinds:
+            return None
+        figure = row.measure(cell)
+        result, line = asdict(figure), f"{report.format_value(figure.value)} {row.unit}: {figure.detail}"
+    except Exception as error:
+        traceback.print_exc()
+        line = " ".join(str(error).split())[:300] or type(error).__name__
+        result = {"error": line}
+    print(f"{row.name:<22}{cell.queue:<14}{time.monotonic() - started:5.1f} s  {line}", file=sys.stderr)
+    return result
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    contestants = [name for name in queues.QUEUES if name in (arguments.queues or queues.QUEUES)]
+    rows = choose_rows(arguments.only or list(GROUPS), contestants)
+    sizes, times = (QUICK_SIZES, QUICK_TIMES) if arguments.quick else (1, 1)
+
+    started = time.monotonic()
+    cells: report.Cells = {row.name: {} for row in rows}
+    with temporary_cluster() as cluster, closing(Arena(cluster.url)) as arena:
+        setup = report.describe_setup(arena.connection, contestants)
+        for row in rows:
+            for queue in contestants:
+                cell = Cell(arena, queue, row.kind, arguments.seconds or row.seconds * times, sizes)
+                if result := measure(row, cell):
+                    cells[row.name][queue] = result
+
+    document = {
+        "command": shlex.join(["scripts/bench", *sys.argv[1:]]),
+        "quick": arguments.quick,
+        "seconds": time.monotonic() - started,
+        "setup": setup,
+        "rows": [report.summarize(row, cells) for row in rows if cells[row.name]],
+    }
+    print(report.markdown(document))
+    if arguments.json:
+        arguments.json.write_text(json.dumps(document, indent=2) + "\n")
+    # A peer's failure is a result. jobkeep's is a fault.
+    return any("error" in row.get("jobkeep", {}) for row in cells.values())
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,193 @@
+"""Gives each measurement a fresh database and fresh processes, and clears them away."""
+
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import psutil
+import psycopg
+
+from race import queues
+from race.queues.base import Kind
+from race.tally import Tally
+
+# How long a contestant may show no sign of life.
+PATIENCE = 20
+# A backlog that is stored more slowly than this counts as hung.
+SLOWEST_FILL_RATE = 5_000
+
+
+class Failure(Exception):
+    """A contestant crashed, hung, or left the wrong number of jobs in the database."""
+
+
+class Child:
+    """One action of `race.child`, in its own process."""
+
+    def __init__(self, *arguments: str) -> None:
+        self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "race.child", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+        )
+
+    def result(self, timeout: float) -> Any:
+        try:
+            status = self.process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise self.failure(f"hung for {timeout:.0f} s") from None
+        if status:
+            raise self.failure(f"exited with status {status}")
+        return json.loads(self.process.stdout.read().splitlines()[-1])
+
+    def failure(self, reason: str) -> Failure:
+        self._errors.seek(0)
+        printed = self._errors.read().strip()
+        failure = Failure(": ".join([reason, *printed.splitlines()[-1:]]))
+        failure.add_note(printed[-4000:])
+        return failure
+
+    def megabytes(self) -> float:
+        """Resident memory, with that of any process it started."""
+        process = psutil.Process(self.process.pid)
+        return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]) / 1e6
+
+    def close(self) -> None:
+        with self._errors, self.process:
+            self.process.kill()
+
+
+class Trial:
+    """One queue in one database."""
+
+    def __init__(self, queue: str, kind: Kind, url: str, cleanup: ExitStack) -> None:
+        self.url = url
+        self.workers: list[Child] = []
+        self._arguments = queue, kind, url
+        self._cleanup = cleanup
+        self._adapter = cleanup.enter_context(closing(queues.load(queue)(url, kind)))
+        self.connection = cleanup.enter_context(psycopg.connect(url, autocommit=True))
+        self.tally = Tally(Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "tally"))
+
+    def _start(self, action: str, **options: Any) -> Child:
+        return self._cleanup.enter_context(closing(Child(*self._arguments, action, json.dumps(options))))
+
+    def run(self, action: str, **options: Any) -> Any:
+        expected = options.get("seconds", 0) + options.get("count", 0) / SLOWEST_FILL_RATE
+        child = self._start(action, **options)
+        try:
+            return child.result(PATIENCE + expected)
+        except Failure:
+            self._check_workers()
+            raise
+
+    def start_workers(self, concurrency: int, body: str = "instant", workers: int = 1) -> None:
+        options = {"tally": str(self.tally.path), "body": body, "concurrency": concurrency}
+        self.workers = [self._start("work", number=n, workers=workers, **options) for n in range(workers)]
+
+    def wait(self, condition: Callable[[], bool], seconds: float, pause: float = 0.002) -> bool:
+        """Return whether the condition came true in time."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self._check_workers()
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(pause)
+        return True
+
+    def _check_workers(self) -> None:
+        for worker in self.workers:
+            if worker.process.poll() is not None:
+                raise worker.failure("the worker exited")
+
+    def succeeded(self) -> int:
+        return self._adapter.succeeded(self.connection)
+
+    def expect_stored(self, count: int) -> None:
+        if (found := self._adapter.stored(self.connection)) != count:
+            raise Failure(f"{count:,} jobs were enqueued, but the database holds {found:,}")
+
+    def expect_succeeded(self, count: int) -> None:
+        self.wait(lambda: self.succeeded() >= count, PATIENCE, pause=0.05)
+        if (found := self.succeeded()) != count:
+            raise self.workers[0].failure(f"{count:,} jobs ran, but the database shows {found:,} succeeded")
+
+    @contextmanager
+    def old_transaction(self) -> Iterator[None]:
+        """Hold a snapshot, as a long report or a backup does, so that no dead row can be removed."""
+        with psycopg.connect(self.url) as reader:
+            reader.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            reader.execute("select pg_current_xact_id()")
+            yield
+
+    def fill(self, count: int) -> None:
+        self.run("fill", count=count)
+        # As autovacuum soon would. Small tables are left alone, lest plans be made for empty ones.
+        large = "select oid::regclass::text from pg_class where relkind = 'r' and pg_relation_size(oid) > 1e5"
+        for (table,) in self.connection.execute(f"{large} and oid >= 16384").fetchall():
+            self.connection.execute(f"vacuum analyze {table}")
+        self.expect_stored(count)
+
+
+class Arena:
+    """The server that every contestant uses."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self.connection = psycopg.connect(url, autocommit=True)
+        self._names = (f"race_{number}" for number in itertools.count())
+        self._templates: dict[tuple[str, Kind, int], str] = {}
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @contextmanager
+    def trial(self, queue: str, kind: Kind, backlog: int = 0, reuse: bool = False) -> Iterator[Trial]:
+        """With `reuse` the backlog is stored once, and each trial gets a copy."""
+        name = self._copy(self._template(queue, kind, backlog) if reuse else self._template(queue))
+        try:
+            with self._open(queue, kind, name) as trial:
+                if backlog and not reuse:
+                    trial.fill(backlog)
+                # So that nobody pays for writing out what came before.
+                self.connection.execute("checkpoint")
+                yield trial
+        finally:
+            self.connection.execute(f"drop database {name} with (force)")
+
+    def _template(self, queue: str, kind: Kind = Kind.PLAIN, backlog: int = 0) -> str:
+        key = queue, kind, backlog
+        if key not in self._templates:
+            name = self._copy(self._template(queue) if backlog else "template0")
+            with self._open(queue, kind, name) as trial:
+                if backlog:
+                    trial.fill(backlog)
+                else:
+                    trial.run("install")
+            self._templates[key] = name
+        return self._templates[key]
+
+    def _copy(self, template: str) -> str:
+        name = next(self._names)
+        # Since version 15 the default is to copy through the write-ahead log, which is slower.
+        strategy = "strategy file_copy" if self.connection.info.server_version >= 150000 else ""
+        self.connection.execute(f"create database {name} template {template} {strategy}")
+        return name
+
+    @contextmanager
+    def _open(self, queue: str, kind: Kind, database: str) -> Iterator[Trial]:
+        # Awa's driver refuses a user name before an empty host, so the user goes in the query.
+        parts = urlsplit(self._url)
+        query = urlencode([("user", parts.username), *parse_qsl(parts.query)], safe="/")
+        with ExitStack() as cleanup:
+            yield Trial(queue, kind, f"postgresql:///{database}?{query}", cleanup)
