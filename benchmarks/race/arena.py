@@ -21,8 +21,8 @@ from race.tally import Tally
 
 # How long a contestant may show no sign of life.
 PATIENCE = 20
-# A backlog that is stored more slowly than this counts as hung.
-SLOWEST_FILL_RATE = 5_000
+# Jobs a second. Where a whole backlog must be stored or run, anything slower counts as hung.
+SLOWEST_RATE = 5_000
 
 
 class Failure(Exception):
@@ -33,11 +33,13 @@ class Child:
     """One action of `race.child`, in its own process."""
 
     def __init__(self, *arguments: str) -> None:
+        # Files, since a full pipe would stall the child.
+        self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self.process = subprocess.Popen(
             [sys.executable, "-m", "race.child", *arguments],
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=self._output,
             stderr=self._errors,
         )
 
@@ -48,7 +50,8 @@ class Child:
             raise self.failure(f"hung for {timeout:.0f} s") from None
         if status:
             raise self.failure(f"exited with status {status}")
-        return json.loads(self.process.stdout.read().splitlines()[-1])
+        self._output.seek(0)
+        return json.loads(self._output.readlines()[-1])
 
     def failure(self, reason: str) -> Failure:
         self._errors.seek(0)
@@ -63,7 +66,7 @@ class Child:
         return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]) / 1e6
 
     def close(self) -> None:
-        with self._errors, self.process:
+        with self._output, self._errors, self.process:
             self.process.kill()
 
 
@@ -83,7 +86,7 @@ class Trial:
         return self._cleanup.enter_context(closing(Child(*self._arguments, action, json.dumps(options))))
 
     def run(self, action: str, **options: Any) -> Any:
-        expected = options.get("seconds", 0) + options.get("count", 0) / SLOWEST_FILL_RATE
+        expected = options.get("seconds", 0) + options.get("count", 0) / SLOWEST_RATE
         child = self._start(action, **options)
         try:
             return child.result(PATIENCE + expected)

@@ -85,7 +85,7 @@ CORE = [
         alone=True,
     ),
     Row("latency", "Enqueue to start, median", pickup, TimesBestPeer(2, floor=1.5), "ms", seconds=2),
-    Row("memory-idle", "Memory of an idle worker", workloads.idle_memory, AtMost(60), "MB", seconds=0.3),
+    Row("memory-idle", "Memory of an idle worker", workloads.idle_memory, AtMost(60), "MB"),
     Row(
         "memory-growth",
         "Growth of a worker over a million jobs",
@@ -93,7 +93,6 @@ CORE = [
         # The allocator takes memory from the system 1 MiB at a time, so less than two of those is noise.
         AtMost(2),
         "MB",
-        seconds=300,
         alone=True,
     ),
     Row(

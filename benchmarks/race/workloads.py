@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from race.arena import PATIENCE, Arena, Failure, Trial
+from race.arena import PATIENCE, SLOWEST_RATE, Arena, Failure, Trial
 from race.queues.base import Kind
 
 BULK_SIZE = 5_000
@@ -109,7 +109,7 @@ def idle_memory(cell: Cell) -> Figure:
         trial.start_workers(concurrency=10)
         _await_first_task(trial)
         trial.expect_succeeded(1)
-        time.sleep(cell.seconds)
+        time.sleep(0.3)
         return Figure(trial.workers[0].megabytes(), "resident, after one job")
 
 
@@ -117,14 +117,14 @@ def memory_growth(cell: Cell) -> Figure:
     count = cell.scaled(1_000_000)
     with cell.arena.trial(cell.queue, cell.kind, count) as trial:
         trial.start_workers(concurrency=100)
-        early = _memory_after(trial, count // 10, cell.seconds)
-        late = _memory_after(trial, count, cell.seconds)
+        early = _memory_after(trial, count // 10)
+        late = _memory_after(trial, count)
         trial.expect_succeeded(count)
     return Figure(late - early, f"{early:.1f} MB after {count // 10:,} jobs, {late:.1f} MB after {count:,}")
 
 
-def _memory_after(trial: Trial, jobs: int, seconds: float) -> float:
-    if not trial.wait(lambda: trial.tally.ran >= jobs, seconds, pause=0.01):
+def _memory_after(trial: Trial, jobs: int) -> float:
+    if not trial.wait(lambda: trial.tally.ran >= jobs, PATIENCE + jobs / SLOWEST_RATE, pause=0.01):
         raise trial.workers[0].failure(f"only {trial.tally.ran:,} of {jobs:,} jobs ran in time")
     return trial.workers[0].megabytes()
 
