@@ -1,0 +1,168 @@
+"""Enqueues a folder, works it, and waits for it."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import jobkeep
+from jobkeep import App
+from jobkeep.extract._files import PathLike, escape, roots
+from jobkeep.extract._plan import Plan
+from jobkeep.extract._schema import Database, migrate
+from jobkeep.extract._summary import Summary, summarize
+from jobkeep.extract._tasks import (
+    DEFAULT_MEMORY_LIMIT,
+    DEFAULT_TIMEOUT,
+    DOCUMENT_TASK,
+    QUEUE,
+    SETTLE_TASK,
+    Then,
+    record_failed_jobs,
+    tasks,
+)
+from jobkeep.extract.adapters import ocr
+
+Paths = PathLike | Iterable[PathLike]
+OnProgress = Callable[[int, int], object]
+
+_POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The files of one call. `bundle` has the jobs that it added, and is `None` if none were needed."""
+
+    bundle: int | None
+    _app: App = field(repr=False)
+    _bundles: Sequence[int] = field(repr=False)  # Also those of stopped runs that have some of the files.
+    _document_ids: Sequence[int] = field(repr=False)
+    _started_at: datetime = field(repr=False)
+
+    def progress(self) -> tuple[int, int]:
+        """How many jobs have ended, and how many there are."""
+        bundles = list(filter(None, map(self._app.bundles.get, self._bundles)))
+        ended = sum(bundle.succeeded + bundle.failed + bundle.cancelled for bundle in bundles)
+        return ended, sum(bundle.total for bundle in bundles)
+
+    def wait(self, timeout: float | None = None, progress: OnProgress | None = None) -> Summary:
+        """Waits until workers have ended every job. Raises `TimeoutError` after `timeout` seconds."""
+        started = time.monotonic()
+        while True:
+            done, total = self.progress()
+            if progress:
+                progress(done, total)
+            if done >= total:
+                return self.summary()
+            waited = time.monotonic() - started
+            if timeout is not None and waited >= timeout:
+                raise TimeoutError(f"{total - done} of {total} documents are unfinished after {timeout} s")
+            time.sleep(min(_POLL_SECONDS + waited / 100, _LONGEST_POLL_SECONDS))
+
+    def summary(self) -> Summary:
+        """What has become of the files so far."""
+        for bundle in self._bundles:
+            record_failed_jobs(self._app, bundle)
+        with closing(Database.connect(self._app)) as database:
+            return summarize(database, self._document_ids, self._started_at)
+
+
+def enqueue(
+    app: App,
+    paths: Paths,
+    *,
+    origin: str | None = None,
+    then: jobkeep.Task[..., Any] | str | None = None,
+    force: bool = False,
+    retry_failed: bool = False,
+) -> Batch:
+    """Adds one bundle, with a job for each new or changed document under `paths`, or else adds nothing.
+
+    `then` is a task, or its name. It is enqueued with `document_id=` in the commit that stores a document.
+    `force` reads unchanged files again, and `retry_failed` only those of them that failed.
+    """
+    sources = roots(paths)
+    origin = _storable_origin(origin)
+    follow_up = Then(then) if isinstance(then, str) else then and Then(then.name, then.queue)
+    migrate(app)
+    with closing(extracting_app(app)) as own_app, closing(Database.connect(app)) as database:
+        document, settle = own_app.tasks[DOCUMENT_TASK], own_app.tasks[SETTLE_TASK]
+        plan = Plan(app, database, origin, force, retry_failed)
+        bundle = None
+        with database.connection.transaction():
+            started_at = database.execute("select now()").fetchall()[0].now
+            jobs = (
+                document.prepare(escape(entry.source), document_id, entry.signature, force, follow_up)
+                for document_id, entry in plan.work(sources)
+            )
+            if (first := next(jobs, None)) is not None:
+                bundle = own_app.enqueue_bundle(
+                    "extract",
+                    itertools.chain([first], jobs),
+                    origin=origin,
+                    then=settle.prepare(),
+                    connection=database.connection,
+                ).id
+                plan.assign(bundle)
+    bundles = [*plan.earlier_bundles, *([] if bundle is None else [bundle])]
+    return Batch(bundle, app, bundles, plan.document_ids, started_at)
+
+
+def run(
+    app: App,
+    paths: Paths,
+    *,
+    origin: str | None = None,
+    then: jobkeep.Task[..., Any] | str | None = None,
+    force: bool = False,
+    retry_failed: bool = False,
+    processes: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory_limit: int = DEFAULT_MEMORY_LIMIT,
+    progress: OnProgress | None = None,
+) -> Summary:
+    """Stores the documents under `paths`: `enqueue`, and then a worker here until they are done.
+
+    It runs none of `app`'s own tasks, so `then` jobs are left to your workers.
+    """
+    ocr.available()  # A missing language is better refused now than by every scan.
+    with closing(extracting_app(app, timeout, memory_limit)) as own_app:
+        batch = enqueue(app, paths, origin=origin, then=then, force=force, retry_failed=retry_failed)
+        done, total = batch.progress()
+        if done >= total:
+            return batch.summary()
+        with own_app.running(**worker_options(min(processes or _cores(), total - done))):
+            return batch.wait(progress=progress)
+
+
+def extracting_app(
+    app: App, timeout: float = DEFAULT_TIMEOUT, memory_limit: int = DEFAULT_MEMORY_LIMIT
+) -> App:
+    """An app on the same database with the extraction tasks alone."""
+    own_app = App(app.url, schema=app.schema)
+    own_app.include(tasks(timeout=timeout, memory_limit=memory_limit))
+    return own_app
+
+
+def worker_options(processes: int | None) -> dict[str, Any]:
+    processes = processes or _cores()
+    return {"queues": [QUEUE], "processes": processes, "concurrency": processes}
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _storable_origin(origin: str | None) -> str | None:
+    if origin is None:
+        return None
+    if not (stored := jobkeep.sanitize_text(origin)):
+        raise jobkeep.UnstorableError(f"the origin {origin!r} has nothing that can be stored")
+    return stored

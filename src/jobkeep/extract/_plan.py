@@ -1,0 +1,139 @@
+"""Gives each file a row, and tells which of them need a job."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import os
+from array import array
+from collections.abc import Iterator
+from typing import Any
+
+from jobkeep import App
+from jobkeep.extract._files import Entry, file_name, readable, walk
+from jobkeep.extract._schema import Database
+from jobkeep.extract._values import Reason
+from jobkeep.extract.adapters import adapter_for
+
+_CHUNK = 1_000
+
+
+def document_key(source: str, origin: str | None) -> bytes:
+    return hashlib.sha256(f"{origin or ''}\0".encode() + os.fsencode(source)).digest()
+
+
+class Plan:
+    """The files under some roots. It keeps a few bytes for each, and must be used in one transaction."""
+
+    def __init__(
+        self, app: App, database: Database, origin: str | None, force: bool, retry_failed: bool
+    ) -> None:
+        self.document_ids = array("q")
+        self.earlier_bundles: set[int] = set()
+        self._to_queue = array("q")
+        self._app = app
+        self._database = database
+        self._origin = origin
+        self._force = force
+        self._retry_failed = retry_failed
+        self._is_unfinished = functools.cache(self._bundle_is_unfinished)
+
+    def work(self, roots: list[str]) -> Iterator[tuple[int, Entry]]:
+        """The documents that need a job."""
+        self._database.lock(f"plan {self._origin or ''}")
+        entries = map(_with_type_checked, _walk_each_once(roots))
+        while chunk := list(itertools.islice(entries, _CHUNK)):
+            by_key = {document_key(entry.source, self._origin): entry for entry in chunk}
+            for row in self._rows(by_key):
+                self.document_ids.append(row.id)
+                if row.queued and self._is_unfinished(row.bundle_id):
+                    self.earlier_bundles.add(row.bundle_id)
+                elif self._needs_reading(row, by_key[row.key]):
+                    self._to_queue.append(row.id)
+                    yield row.id, by_key[row.key]
+
+    def assign(self, bundle: int) -> None:
+        """Hands the documents that `work` gave to the bundle that has their jobs."""
+        for start in range(0, len(self._to_queue), _CHUNK):
+            self._database.execute(
+                """
+                update {schema}.documents set queued = true, bundle_id = %s, reason = null, error = null,
+                    status = case when hash is null then 'pending' when pages_needing_ocr > 0 then 'needs_ocr'
+                        else 'extracted' end
+                where id = any(%s::bigint[])
+                """,
+                bundle,
+                self._to_queue[start : start + _CHUNK].tolist(),
+            )
+
+    def _rows(self, entries: dict[bytes, Entry]) -> list[Any]:
+        select = """
+            select id, key, status, reason, signature, queued, bundle_id from {schema}.documents
+            where key = any(%b)
+        """
+        known = {row.key: row for row in self._database.execute(select, list(entries))}
+        # A file that cannot be given a job has its reason written here.
+        changed = {
+            key: entry
+            for key, entry in entries.items()
+            if key not in known
+            or (entry.reason and entry.reason != known[key].reason and not known[key].queued)
+        }
+        if changed:
+            written = self._database.execute(
+                """
+                insert into {schema}.documents (origin, key, source, status, reason, error)
+                select %s, * from unnest(%b::bytea[], %b::text[], %b::text[], %b::text[], %b::text[])
+                on conflict (key) do update
+                    set status = excluded.status, reason = excluded.reason, error = excluded.error, signature = null
+                returning id, key, status, reason, signature, queued, bundle_id
+                """,
+                self._origin,
+                list(changed),
+                [readable(entry.source) for entry in changed.values()],
+                [_first_status(entry) for entry in changed.values()],
+                [entry.reason and entry.reason.value for entry in changed.values()],
+                [entry.error for entry in changed.values()],
+            )
+            known |= {row.key: row for row in written}
+        return sorted(known.values())
+
+    def _needs_reading(self, row: Any, entry: Entry) -> bool:
+        if entry.reason:
+            return False
+        if self._force or row.queued or entry.signature is None or entry.signature != row.signature:
+            return True
+        # Only the worker knows whether it has Tesseract.
+        return row.status == "needs_ocr" or (row.status == "failed" and self._retry_failed)
+
+    def _bundle_is_unfinished(self, bundle_id: int) -> bool:
+        bundle = self._app.bundles.get(bundle_id)
+        return bundle is not None and not bundle.finished
+
+
+def _walk_each_once(roots: list[str]) -> Iterator[Entry]:
+    """Leaves a root that lies inside another out of the outer one's walk."""
+    trimmed = {root.rstrip("/") or root: root for root in roots}
+    for name, root in trimmed.items():
+        for entry in walk(root):
+            if len(trimmed) == 1 or next(filter(trimmed.__contains__, _lineage(entry.source)), name) == name:
+                yield entry
+
+
+def _lineage(source: str) -> Iterator[str]:
+    while source:
+        yield source
+        source = source.rpartition("/")[0]
+
+
+def _with_type_checked(entry: Entry) -> Entry:
+    if entry.reason is None and adapter_for(file_name(entry.source)) is None:
+        return entry._replace(reason=Reason.UNSUPPORTED)
+    return entry
+
+
+def _first_status(entry: Entry) -> str:
+    if entry.reason is None:
+        return "pending"
+    return "failed" if entry.reason == Reason.INACCESSIBLE else "skipped"

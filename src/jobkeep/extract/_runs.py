@@ -1,0 +1,65 @@
+"""Groups a document's pages into the runs that are saved together."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from jobkeep.extract._reading import Cursor, Reader
+from jobkeep.extract._values import Page, Repair
+
+RUN_PAGES = 50
+RUN_SECONDS = 2.0
+RUN_CHARACTERS = 4_000_000
+# A tsvector holds 1 MB and 16,383 word positions, which this much text stays within.
+PASSAGE_CHARACTERS = 50_000
+
+
+class Run(NamedTuple):
+    """The pages that follow `after_page`. Only a document's last run has its `metadata`."""
+
+    after_page: int
+    pages: list[Page]
+    metadata: dict[str, object] | None = None
+    metadata_repairs: tuple[Repair, ...] = ()
+
+    def to_json(self) -> str:
+        pages = [
+            {
+                "number": page.number,
+                "text": page.text,
+                "ocr": page.ocr,
+                "needs_ocr": page.needs_ocr,
+                "passages": list(_passages(page.text)) if len(page.text) > PASSAGE_CHARACTERS else None,
+            }
+            for page in self.pages
+        ]
+        repairs = [*self.metadata_repairs, *(repair for page in self.pages for repair in page.repairs)]
+        return msgspec.json.encode({"pages": pages, "repairs": repairs}).decode()
+
+
+def runs(reader: Reader, cursor: Cursor | None) -> Iterator[tuple[Run, Cursor | None]]:
+    run, characters, deadline = Run(cursor["page"] if cursor else 0, []), 0, time.monotonic() + RUN_SECONDS
+    for page, after in reader.pages(cursor):
+        run.pages.append(page)
+        characters += len(page.text)
+        is_full = len(run.pages) >= RUN_PAGES or characters >= RUN_CHARACTERS or time.monotonic() >= deadline
+        if is_full and page.number != page.page_count:
+            yield run, after
+            run, characters, deadline = Run(page.number, []), 0, time.monotonic() + RUN_SECONDS
+    metadata, repairs = reader.metadata()
+    yield Run(run.after_page, run.pages, metadata, tuple(repairs)), None
+
+
+def _passages(text: str) -> Iterator[str]:
+    start = 0
+    while len(text) - start > PASSAGE_CHARACTERS:
+        limit = start + PASSAGE_CHARACTERS
+        blank = max(text.rfind(character, limit - PASSAGE_CHARACTERS // 10, limit) for character in " \n\t")
+        end = blank if blank > 0 else limit
+        yield text[start:end]
+        start = end
+    yield text[start:]

@@ -1,0 +1,104 @@
+"""What became of the files of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from jobkeep.extract._schema import Database
+
+EXAMPLES = 20
+_CHUNK = 5_000
+
+
+class Group(Struct):
+    """`count` files with one reason. `examples` has the source and the message of the first few."""
+
+    count: int = 0
+    examples: list[tuple[str, str | None]] = []
+
+
+class Summary(Struct):
+    """`documents` is the sum of `extracted`, `unchanged`, `unfinished` and those that `failed`.
+
+    Pages and repairs are those of the extracted and the unchanged documents.
+    """
+
+    documents: int = 0
+    extracted: int = 0
+    unchanged: int = 0
+    unfinished: int = 0
+    pages: int = 0
+    ocr_pages: int = 0
+    pages_needing_ocr: int = 0
+    repairs: int = 0
+    repaired_documents: int = 0
+    failed: dict[str, Group] = {}
+    skipped: dict[str, Group] = {}
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> Iterator[str]:
+        counts = f"{self.extracted:,} extracted, {self.unchanged:,} unchanged, {_total(self.failed):,} failed"
+        unfinished = f", {self.unfinished:,} unfinished" if self.unfinished else ""
+        yield f"{_counted(self.documents, 'document')}: {counts}{unfinished}"
+        yield _counted(self.pages, "page") + (
+            f", {self.ocr_pages:,} of them by OCR" if self.ocr_pages else ""
+        )
+        if self.pages_needing_ocr:
+            yield f"Needs OCR: {_counted(self.pages_needing_ocr, 'page')}. Install Tesseract and run this again."
+        places = f" in {_counted(self.repaired_documents, 'document')}" if self.repairs else ""
+        yield _counted(self.repairs, "repair") + places
+        for status, groups in (("failed", self.failed), ("skipped", self.skipped)):
+            for reason, group in sorted(groups.items()):
+                yield f"{status.title()}, {reason}: {group.count:,}"
+                for source, message in group.examples:
+                    yield f"  {source}: {message}" if message else f"  {source}"
+                if more := group.count - len(group.examples):
+                    yield f"  and {more:,} more: see `jobkeep extract --list {status}`"
+
+
+def summarize(database: Database, document_ids: Sequence[int], since: datetime) -> Summary:
+    summary = Summary()
+    for start in range(0, len(document_ids), _CHUNK):
+        rows = database.execute(
+            """
+            select source, status, reason, error, queued, page_count, ocr_pages, pages_needing_ocr,
+                extracted_at >= %s as is_new,
+                (select count(*) from {schema}.document_repairs where document_id = id) as repairs
+            from {schema}.documents where id = any(%s::bigint[]) order by source
+            """,
+            since,
+            list(document_ids[start : start + _CHUNK]),
+        )
+        for row in rows:
+            summary.documents += row.status != "skipped"
+            if row.queued:
+                summary.unfinished += 1
+            elif row.status in ("failed", "skipped"):
+                group = (summary.failed if row.status == "failed" else summary.skipped).setdefault(
+                    row.reason, Group()
+                )
+                group.count += 1
+                if len(group.examples) < EXAMPLES:
+                    group.examples.append((row.source, row.error))
+            else:
+                summary.extracted += bool(row.is_new)
+                summary.unchanged += not row.is_new
+                summary.pages += row.page_count
+                summary.ocr_pages += row.ocr_pages
+                summary.pages_needing_ocr += row.pages_needing_ocr
+                summary.repairs += row.repairs
+                summary.repaired_documents += bool(row.repairs)
+    return summary
+
+
+def _total(groups: dict[str, Group]) -> int:
+    return sum(group.count for group in groups.values())
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

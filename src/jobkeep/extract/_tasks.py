@@ -1,0 +1,190 @@
+"""The job that reads one document, and the one that closes a bundle of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import msgspec
+import psycopg
+
+import jobkeep
+from jobkeep import App, current_job, each
+from jobkeep.extract._files import open_source, unescape
+from jobkeep.extract._reading import Cursor, Reader
+from jobkeep.extract._runs import Run, runs
+from jobkeep.extract._schema import Database
+from jobkeep.extract._values import Reason, SourceUnavailable, Unreadable
+from jobkeep.extract.adapters import ocr
+
+QUEUE = "extract"
+DOCUMENT_TASK = "jobkeep.extract.document"
+SETTLE_TASK = "jobkeep.extract.settle"
+DEFAULT_TIMEOUT = 120.0
+DEFAULT_MEMORY_LIMIT = 2 * 2**30
+
+# These say nothing about the file's content, so the next run tries the file again, changed or not.
+_PASSING_REASONS = (Reason.INACCESSIBLE, Reason.ADAPTER_UNAVAILABLE, Reason.NOT_STORED)
+_FILE_ATTEMPTS = 4
+
+
+class Then(msgspec.Struct, frozen=True):
+    """The task to enqueue for each document that is stored."""
+
+    task: str
+    queue: str | None = None
+
+
+def tasks(*, timeout: float = DEFAULT_TIMEOUT, memory_limit: int = DEFAULT_MEMORY_LIMIT) -> jobkeep.Tasks:
+    """The tasks that extract, for `app.include`. They use the queue "extract".
+
+    A parser is killed once it takes more than `memory_limit` bytes, or about `timeout` seconds for one page.
+    """
+    group = jobkeep.Tasks()
+    # The timeout counts for each run of a job, so a long document steps back well before it.
+    group.task(
+        name=DOCUMENT_TASK,
+        queue=QUEUE,
+        process=True,
+        timeout=timeout,
+        max_runtime=timeout / 4,
+        memory_limit=memory_limit,
+        retry=_retry_delay,
+    )(extract_document)
+    group.task(name=SETTLE_TASK, queue=QUEUE, priority=1)(settle_bundle)
+    return group
+
+
+def _retry_delay(attempt: int, error: BaseException) -> float | None:
+    """Only a database or a network that is away is worth another try."""
+    if isinstance(error, psycopg.OperationalError | jobkeep.DatabaseUnavailable | jobkeep.OutcomeUnknown):
+        return min(0.25 * 2.0**attempt, 60.0)
+    if isinstance(error, SourceUnavailable) and attempt < _FILE_ATTEMPTS:
+        return 2.0**attempt / 2
+    return None
+
+
+def extract_document(
+    source: str, document_id: int, signature: str | None, force: bool = False, then: Then | None = None
+) -> None:
+    job = current_job()
+    database = _database(job.app)
+    query = "select * from {schema}.documents where id = %s and bundle_id = %s"
+    document = database.execute(query, document_id, job.bundle).fetchone()
+    # Deleted, taken over by a later bundle, or stored by a worker that died before it could say so.
+    if document is None or not (document.queued or document.status == "failed"):
+        return
+    try:
+        path = unescape(source)
+        with open_source(path) as file:
+            reader = Reader(path, file)
+            if (
+                reader.hash == document.hash
+                and not force
+                and not (document.pages_needing_ocr and ocr.available())
+            ):
+                _keep(database, document, signature)
+            else:
+                _store(database, document, reader, signature, then)
+    except Unreadable as error:
+        _record_failure(database, document.id, document.bundle_id, error.reason, str(error), signature)
+        raise
+
+
+def _keep(database: Database, document: Any, signature: str | None) -> None:
+    database.execute(
+        """
+        with discarded as (delete from {schema}.staged_runs where document_id = %s)
+        update {schema}.documents set
+            status = case when pages_needing_ocr > 0 then 'needs_ocr' else 'extracted' end,
+            reason = null, error = null, signature = %s, queued = false, draft_hash = null, draft_pages = 0
+        where id = %s and bundle_id = %s
+        """,
+        *(document.id, signature, document.id, document.bundle_id),
+    )
+
+
+def _store(
+    database: Database, document: Any, reader: Reader, signature: str | None, then: Then | None
+) -> None:
+    job = current_job()
+
+    def remaining_runs(cursor: Cursor | None) -> Iterator[tuple[Run, Cursor | None]]:
+        # The file may have changed since the cursor was saved, or a failure may have discarded its pages.
+        draft = (document.draft_hash, document.draft_pages)
+        resumable = cursor and draft == (reader.hash, cursor["page"]) and cursor["hash"] == reader.hash
+        return runs(reader, cursor if resumable else None)
+
+    with each(remaining_runs, connection=database.connection) as loop:
+        for run in loop:
+            version = None
+            if run.metadata is not None:
+                facts = {"type": reader.adapter.name, "size": reader.size, "signature": signature}
+                version = msgspec.json.encode({**facts, "metadata": run.metadata}).decode()
+            query = "select {schema}._save_run(%s, %s, %s, %s, %s, %s) as saved"
+            arguments = (document.id, document.bundle_id, reader.hash, run.after_page, run.to_json(), version)
+            if not database.execute(query, *arguments).fetchall()[0].saved:
+                break
+            if version is None:
+                job.progress(run.pages[-1].number, run.pages[-1].page_count)
+            elif then is not None:
+                payload = msgspec.json.encode({"document_id": document.id})
+                job.app.enqueue_json(then.task, payload, queue=then.queue, connection=database.connection)
+
+
+def settle_bundle() -> None:
+    job = current_job()
+    assert job.bundle is not None, "this task is only ever a bundle's `then`"
+    record_failed_jobs(job.app, job.bundle)
+
+
+def record_failed_jobs(app: App, bundle: int) -> None:
+    """Writes to their documents the failures that jobs could not, such as those whose process was killed."""
+    with closing(Database.connect(app)) as database:
+        for job in _failed_jobs(app, bundle):
+            if job.error is not None:
+                reason, message = _explain(job.error)
+                _record_failure(
+                    database, job.args["document_id"], bundle, reason, message, job.args["signature"]
+                )
+
+
+def _failed_jobs(app: App, bundle: int) -> Iterator[jobkeep.Job]:
+    yield from app.jobs.list(bundle=bundle, task=DOCUMENT_TASK, state="failed")
+
+
+def _explain(error: jobkeep.JobError) -> tuple[str, str]:
+    kind = error.type.rpartition(".")[2]
+    if isinstance(error.data, dict) and "reason" in error.data:
+        return error.data["reason"], error.message
+    if kind == "TimeoutError":
+        return Reason.TIMED_OUT, error.message
+    if kind == "MemoryError" or (kind == "ProcessDied" and "memory" in error.message):
+        return Reason.OUT_OF_MEMORY, error.message
+    if kind == "ProcessDied":
+        return Reason.CRASHED, error.message
+    if kind == "SourceUnavailable":
+        return Reason.INACCESSIBLE, error.message
+    return Reason.NOT_STORED, f"{kind}: {error.message}"
+
+
+def _record_failure(
+    database: Database, document_id: int, bundle: int, reason: str, message: str, signature: str | None
+) -> None:
+    database.execute(
+        "select {schema}._record_failure(%s, %s, %s, %s, %s)",
+        *(document_id, bundle, jobkeep.sanitize_text(str(reason)), jobkeep.sanitize_text(message)),
+        None if reason in _PASSING_REASONS else signature,
+    )
+
+
+_databases: dict[tuple[str, str], Database] = {}
+
+
+def _database(app: App) -> Database:
+    """This process's connection. A child process runs one job at a time."""
+    key = (app.url, app.schema)
+    if key not in _databases or _databases[key].connection.closed:
+        _databases[key] = Database.connect(app)
+    return _databases[key]

@@ -1,0 +1,1 @@
+"""All that calls PDFium. It is imported when the first PDF is read."""

@@ -1,0 +1,69 @@
+"""PDF, by PDFium, with OCR for pages that are only a picture."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import BinaryIO
+
+from jobkeep.extract._values import Page
+from jobkeep.extract.adapters import ocr
+from jobkeep.extract.adapters._base import BuiltInAdapter
+
+_METADATA_KEYS = ("Title", "Author", "Subject", "Keywords", "Creator", "Producer", "CreationDate", "ModDate")
+_DATE = re.compile(r"(?:D:)?(\d{8})(\d{6})(?:(Z).*|([+-]\d\d)'?(\d\d)?'?)?")
+# PDFium keeps all that it has parsed until the document is closed.
+_PAGES_PER_OPENING = 500
+_BYTES_PER_OPENING = 64 * 2**20
+
+
+class PdfAdapter(BuiltInAdapter):
+    name = "pdf"
+    suffixes = (".pdf",)
+    libraries = ("pypdfium2", "PIL", "chardet")
+
+    def metadata(self, file: BinaryIO) -> dict[str, str]:
+        from jobkeep.extract.adapters._pdfium.document import PdfFile
+
+        with PdfFile(file) as pdf:
+            values = {key: pdf.metadata(key) for key in _METADATA_KEYS}
+        return {key: _iso_date(value) if "Date" in key else value for key, value in values.items() if value}
+
+    def pages(self, file: BinaryIO, cursor: int | None) -> Iterator[tuple[Page, int]]:
+        from jobkeep.extract.adapters._pdfium.document import PdfFile
+
+        index = cursor or 0
+        while True:
+            with PdfFile(file) as pdf:
+                count = pdf.page_count
+                per_opening = min(_PAGES_PER_OPENING, max(1, count * _BYTES_PER_OPENING // pdf.size))
+                for _ in range(min(per_opening, count - index)):
+                    text, is_picture = pdf.read_page(index)
+                    if not is_picture:
+                        page = Page(text, page_count=count)
+                    elif ocr.available():
+                        page = Page(
+                            _merged(text, ocr.recognize(*pdf.render(index))), ocr=True, page_count=count
+                        )
+                    else:
+                        page = Page(text, needs_ocr=True, page_count=count)
+                    index += 1
+                    yield page, index
+            if index >= count:
+                return
+
+
+def _merged(stamp: str, recognized: str) -> str:
+    return recognized if stamp.strip() in recognized else f"{stamp}\n{recognized}".strip()
+
+
+def _iso_date(value: str) -> str:
+    """A PDF date in ISO 8601, or as it stands if it is not one."""
+    if found := _DATE.fullmatch(value):
+        try:
+            day, time, *zone = found.groups("")
+            return datetime.fromisoformat(f"{day}T{time}{''.join(zone)}").isoformat()
+        except ValueError:
+            pass
+    return value
