@@ -10,8 +10,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["jobkeep"]):
-    from jobkeep import ArgumentError
     from jobkeep._encoding import decode_json, encode_raw, is_storable, sanitize_json, sanitize_text
+    from jobkeep._errors import ArgumentError
 
 # Random bytes seldom spell an escape, so each input is also read as a list of these.
 PARTS = [
