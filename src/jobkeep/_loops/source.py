@@ -1,0 +1,132 @@
+"""What a source is, and how any kind of source is opened, read and closed."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Generator, Iterable
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from jobkeep._errors import CursorError
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+Pairs: TypeAlias = Iterable[tuple[T, Any]] | AsyncIterable[tuple[T, Any]]
+AnySource: TypeAlias = Callable[[Any], Pairs[T]]
+
+
+class SourceError(CursorError, ValueError):
+    """A source cannot be read, or cannot go on from its cursor. The job fails without retry."""
+
+
+class Source(ABC, Generic[T_co]):
+    """A source that knows more about itself than a plain function can say."""
+
+    total: int | None = None
+
+    @abstractmethod
+    def __call__(self, cursor: Any = None) -> Pairs[T_co]:
+        """The (item, cursor) pairs after `cursor`, or all of them for None."""
+
+    def place(self, cursor: Any) -> Any:
+        """The part of an item's cursor that is the same in every run. Inner loops are saved under it."""
+        return cursor
+
+    def sharded(self, index: int, count: int) -> Source[T_co]:
+        raise TypeError("only times(), items() and queries can be split into shards")
+
+
+class _Function(Source[T]):
+    def __init__(self, function: AnySource[T]) -> None:
+        self._function = function
+
+    def __call__(self, cursor: Any = None) -> Pairs[T]:
+        return self._function(cursor)
+
+
+def as_source(source: AnySource[T]) -> Source[T]:
+    if isinstance(source, Source):
+        return source
+    if not callable(source):
+        raise SourceError(
+            f"a source is a function from a cursor to (item, cursor) pairs, not a {type(source).__name__}: "
+            "pass the function without calling it, or wrap a sequence in sources.items()"
+        )
+    return _Function(source)
+
+
+def as_pair(pair: Any) -> tuple[Any, Any]:
+    if isinstance(pair, tuple | list) and len(pair) == 2:
+        return pair[0], pair[1]
+    raise SourceError(f"a source must yield (item, cursor) pairs, but this one gave a {type(pair).__name__}")
+
+
+class Reading:
+    """A source that has been called. `pairs` is its sync or async iterator."""
+
+    def __init__(self, source: Source[Any], cursor: Any) -> None:
+        opened: Any = source(cursor)
+        self.is_async = isinstance(opened, AsyncIterable)
+        if not self.is_async and not isinstance(opened, Iterable):
+            if inspect.iscoroutine(opened):
+                opened.close()
+            raise SourceError(f"a source must yield (item, cursor) pairs, not return {type(opened).__name__}")
+        self.pairs: Any = aiter(opened) if self.is_async else iter(opened)
+        self._unclosed = [opened] if opened is self.pairs else [opened, self.pairs]
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        if self.is_async:
+            async for pair in self.pairs:
+                yield pair
+        else:
+            for pair in self.pairs:
+                yield pair
+
+    def blocking(self) -> Generator[Any, None, None]:
+        """Reads an async source from sync code, on an event loop of its own."""
+        if _in_event_loop():
+            raise SourceError("this source is async and an event loop is running: use `async for`")
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            run = runner.get_loop().run_until_complete
+            try:
+                while True:
+                    yield run(self._next())
+            except StopAsyncIteration:
+                return
+            finally:
+                run(self.aclose())
+
+    async def _next(self) -> Any:
+        return await anext(self.pairs)
+
+    def close(self) -> None:
+        finish_now(self.aclose())
+
+    async def aclose(self) -> None:
+        while self._unclosed:
+            opened = self._unclosed.pop()
+            if close := getattr(opened, "aclose", None) or getattr(opened, "close", None):
+                closing = close()
+                if inspect.isawaitable(closing):
+                    await closing
+
+
+def finish_now(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine that never waits, so that sync code can share logic written as async."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    coroutine.close()
+    raise RuntimeError("a sync loop met something that must be awaited: use `async for`")
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,147 @@
+"""Keyset paging, apart from any driver or query language."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+from jobkeep._loops.source import SourceError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Key:
+    """One column of the ordering. `column` is whatever names it to the pager."""
+
+    column: Any
+    descending: bool = False
+    nulls_first: bool = False
+
+
+class Condition(NamedTuple):
+    key: Key
+    operator: Literal["=", "<", ">", "is null", "is not null"]
+    value: str | None = None
+
+
+class Page(NamedTuple):
+    """Rows in order, and for each a cursor that is equal exactly where their keys are."""
+
+    rows: Sequence[Any]
+    cursors: Sequence[str]
+
+
+def ranges_after(keys: Sequence[Key], values: Sequence[str | None]) -> Iterator[list[Condition]]:
+    """Everything after a row, in order, as lists of conditions that an index can each seek to.
+
+    One condition with ORs would make PostgreSQL read from the start of the index, and a row
+    comparison cannot express NULLs or mixed directions.
+    """
+    pairs = list(zip(keys, values, strict=True))
+    while pairs:
+        key, value = pairs.pop()
+        same = [Condition(k, "is null") if v is None else Condition(k, "=", v) for k, v in pairs]
+        if value is None:
+            if key.nulls_first:
+                yield [*same, Condition(key, "is not null")]
+        else:
+            yield [*same, Condition(key, "<" if key.descending else ">", value)]
+            if not key.nulls_first:
+                yield [*same, Condition(key, "is null")]
+
+
+class Pager(ABC, Generic[T]):
+    """Walks an ordering. A subclass fetches the pages.
+
+    A page must not end between rows with equal keys: order by something unique, or fetch WITH TIES.
+    """
+
+    keys: Sequence[Key]
+
+    @abstractmethod
+    def fetch(self, conditions: list[Condition]) -> Page:
+        """The first rows, in the order of `keys`, that meet all the conditions."""
+
+    async def afetch(self, conditions: list[Condition]) -> Page:
+        return self.fetch(conditions)
+
+    @abstractmethod
+    def key_values(self, cursor: str) -> Sequence[str | None]:
+        """The text of each key in one of the cursors that `fetch` gave."""
+
+    def items(self, rows: Iterable[Any]) -> Iterable[T]:
+        """What the loop's body gets for a page's rows."""
+        return rows
+
+    def pairs(self, cursor: Any) -> Iterator[tuple[T, Any]]:
+        while True:
+            search = self._next_page(cursor)
+            try:
+                conditions = next(search)
+                while True:
+                    conditions = search.send(self.fetch(conditions))
+            except StopIteration as found:
+                pairs, cursor = found.value
+            if cursor is None:
+                return
+            yield from pairs
+
+    async def apairs(self, cursor: Any) -> AsyncIterator[tuple[T, Any]]:
+        while True:
+            search = self._next_page(cursor)
+            try:
+                conditions = next(search)
+                while True:
+                    conditions = search.send(await self.afetch(conditions))
+            except StopIteration as found:
+                pairs, cursor = found.value
+            if cursor is None:
+                return
+            for pair in pairs:
+                yield pair
+
+    def _next_page(self, cursor: Any) -> Generator[list[Condition], Page, tuple[Iterable[Any], str | None]]:
+        """Asks for pages until one has rows. Returns their pairs and last cursor, or None at the end."""
+        if type(cursor) is list and len(cursor) == 3:
+            return (yield from self._rest_of_tie(*cursor))
+        if cursor is not None and type(cursor) is not str:
+            raise SourceError("the saved cursor is not one of this query: retry the job with restart=True")
+        for conditions in [[]] if cursor is None else ranges_after(self.keys, self.key_values(cursor)):
+            rows, cursors = yield conditions
+            if not rows:
+                continue
+            distinct = set(cursors)
+            if cursor in distinct:
+                raise SourceError("the ordering's values do not survive as text: order by other columns")
+            if len(distinct) == len(rows):
+                return zip(self.items(rows), cursors, strict=True), cursors[-1]
+            groups = groupby(zip(cursors, rows, strict=True), itemgetter(0))
+            pairs = [pair for key, tied in groups for pair in self._tie(key, [row for _, row in tied])]
+            return pairs, cursors[-1]
+        return (), None
+
+    def _tie(self, key: str, rows: list[Any]) -> list[tuple[T, Any]]:
+        """Nothing but their content tells these rows apart, so the cursor counts them in that order."""
+        rows = sorted(rows, key=repr)
+        digest = hashlib.sha256(ascii(rows).encode()).hexdigest()[:16]
+        cursors = [*([key, done, digest] for done in range(1, len(rows))), key]
+        return list(zip(self.items(rows), cursors, strict=True))
+
+    def _rest_of_tie(
+        self, key: str, done: int, digest: str
+    ) -> Generator[list[Condition], Page, tuple[Iterable[Any], str]]:
+        values = zip(self.keys, self.key_values(key), strict=True)
+        page = yield [Condition(k, "is null") if v is None else Condition(k, "=", v) for k, v in values]
+        pairs = self._tie(key, list(page.rows)) if len(page.rows) > done else []
+        if not pairs or pairs[0][1][2] != digest:
+            raise SourceError(
+                "the job stopped among rows that are equal in order_by, and those have changed since, so "
+                "nothing says which are done: end order_by with a unique column, and retry with restart=True"
+            )
+        return pairs[done:], key

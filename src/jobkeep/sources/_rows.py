@@ -1,0 +1,188 @@
+"""The rows of a SQL query, a page at a time."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
+
+from psycopg.sql import Composable
+
+from jobkeep._loops.source import Pairs, Source, SourceError, finish_now
+from jobkeep.sources._keyset import Condition, Key, Page, Pager
+from jobkeep.sources._ordering import parse_ordering
+from jobkeep.sources._readers import Column, Reader, reader_for
+
+MAX_TIED_ROWS = 100_000
+
+_INTEGERS = {"smallint", "integer", "bigint"}
+_TIMES = {"date", "timestamp with time zone", "timestamp without time zone"}
+# Equal values of these types have equal text. That is not so for 1.0 and 1.00, or under some collations.
+_ONE_SPELLING = _INTEGERS | _TIMES | {"uuid", "boolean"}
+
+# One field of a row as PostgreSQL prints it: bare, quoted, or empty for NULL.
+_FIELD = re.compile(r'(?:"((?:[^"\\]|""|\\.)*)"|([^,)]*))[,)]', re.DOTALL)
+
+
+def rows(
+    connection: Any,
+    query: str | Composable,
+    params: Sequence[Any] | Mapping[str, Any] | None = None,
+    *,
+    order_by: str | Sequence[str] = "id",
+    page_size: int = 2000,
+) -> Source[Any]:
+    """The rows of `query` on a psycopg or asyncpg connection, in the order of some of its columns.
+
+    `order_by` takes names such as `"id"`, `"-id"` or `["due desc nulls last", "id"]`. The loop's body
+    must not change those columns, or it meets the row again further on.
+    """
+    if type(page_size) is not int or page_size < 1:
+        raise SourceError(f"page_size must be a whole number of at least 1, not {page_size!r}")
+    reader_for(connection, query, params)
+    return _Rows(connection, query, params, order_by, page_size)
+
+
+@dataclass(repr=False)
+class _Rows(Source[Any]):
+    connection: Any
+    query: str | Composable
+    params: Any
+    order_by: str | Sequence[str]
+    page_size: int
+    shard: tuple[int, int] = (0, 1)
+
+    def __call__(self, cursor: Any = None) -> Pairs[Any]:
+        reader = reader_for(self.connection, self.query, self.params)
+        pager = _QueryPager(self, reader)
+        return self._apairs(pager, cursor) if reader.is_async else self._pairs(pager, cursor)
+
+    def _pairs(self, pager: _QueryPager, cursor: Any) -> Iterator[tuple[Any, Any]]:
+        finish_now(pager.prepare())
+        return pager.pairs(cursor)
+
+    async def _apairs(self, pager: _QueryPager, cursor: Any) -> AsyncIterator[tuple[Any, Any]]:
+        await pager.prepare()
+        async for pair in pager.apairs(cursor):
+            yield pair
+
+    def sharded(self, index: int, count: int) -> Source[Any]:
+        outer_index, outer_count = self.shard
+        return replace(self, shard=(outer_index + index * outer_count, outer_count * count))
+
+
+class _QueryPager(Pager[Any]):
+    """Calls the query's columns c0, c1 and so on, since their own names may repeat.
+
+    The server writes each cursor and reads it back, so no value is rounded on its way through Python.
+    """
+
+    def __init__(self, source: _Rows, reader: Reader) -> None:
+        self._source = source
+        self._reader = reader
+
+    async def prepare(self) -> None:
+        columns = await self._reader.describe(f"select * from {self._reader.query} q limit 0")
+        self._from = f"{self._reader.query} q({', '.join(f'c{at}' for at in range(len(columns)))})"
+        asked = parse_ordering(self._source.order_by, [column.name for column in columns])
+        breakers = await self._tie_breakers(columns, {key.column for key in asked})
+        self.keys = [*asked, *(Key(at, asked[-1].descending, asked[-1].descending) for at in breakers)]
+        self._types = await self._key_types()
+        self._in_shard = self._shard_conditions()
+        ordering = [(columns[key.column].name, key.descending, key.nulls_first) for key in self.keys]
+        self._tag = f"{zlib.crc32(ascii(ordering).encode()):08x}"
+
+    async def _tie_breakers(self, columns: list[Column], ordered: set[int]) -> list[int]:
+        """The selected columns that identify a row in each of its tables, whatever the body updates."""
+        selected = {(column.table, column.number): at for at, column in enumerate(columns) if column.table}
+        tables = ",".join(str(table) for table, _ in selected)
+        indexes = await self._reader.fetch(
+            f"select indrelid::bigint, (indkey::smallint[])[0:indnkeyatts - 1] from pg_index "
+            f"left join (select from {self._reader.query} q limit 0) q on true "
+            f"where indrelid = any('{{{tables}}}') and indisunique and indisvalid and indpred is null "
+            "and not exists (select from pg_attribute where attrelid = indrelid and not attnotnull "
+            "and attnum = any((indkey::smallint[])[0:indnkeyatts - 1])) "
+            "order by indisprimary desc, indexrelid"
+        )
+        identities: dict[int, list[int]] = {}
+        for table, numbers in indexes:
+            if all((table, number) in selected for number in numbers):
+                identity = [selected[table, number] for number in numbers]
+                if table not in identities or ordered.issuperset(identity):
+                    identities[table] = identity
+        found = [at for identity in identities.values() for at in identity]
+        # Views and asyncpg do not say where a column comes from.
+        found += [at for at, c in enumerate(columns) if c.name == "id" and c.table not in identities]
+        return sorted(set(found) - ordered)
+
+    async def _key_types(self) -> dict[int, str]:
+        types_of = ", ".join(f"format_type(pg_typeof(c{key.column}), -1)" for key in self.keys)
+        [(date_style, float_digits, *types)] = await self._reader.fetch(
+            f"select current_setting('DateStyle'), current_setting('extra_float_digits')::int, {types_of} "
+            f"from (select) one left join (select * from {self._from} limit 0) q on true"
+        )
+        if _TIMES.intersection(types) and not date_style.startswith("ISO"):
+            raise SourceError("this connection prints times ambiguously: run `set DateStyle = ISO` on it")
+        if {"real", "double precision"}.intersection(types) and float_digits < 1:
+            raise SourceError("this connection rounds floats: run `set extra_float_digits = 1` on it")
+        return {key.column: name for key, name in zip(self.keys, types, strict=True)}
+
+    def _shard_conditions(self) -> list[str]:
+        index, count = self._source.shard
+        if count == 1:
+            return []
+        integers = [key.column for key in self.keys if self._types[key.column] in _INTEGERS]
+        if not integers:
+            raise SourceError("a query is split into shards by an integer column: add one to order_by")
+        # Hashed, because ids that are all even, or end in a machine's number, would fill shards unevenly.
+        return [f"mod(abs(hashint8(coalesce(c{integers[-1]}, 0))::bigint), {count}) = {index}"]
+
+    def fetch(self, conditions: list[Condition]) -> Page:
+        return finish_now(self.afetch(conditions))
+
+    async def afetch(self, conditions: list[Condition]) -> Page:
+        where, values = ["true", *self._in_shard], list[str]()
+        for key, operator, value in conditions:
+            test = f"c{key.column} {operator}"
+            if value is not None:
+                test += f" {self._reader.placeholder(len(values))}::text::{self._types[key.column]}"
+                values.append(value)
+            where.append(test)
+        order = ", ".join(
+            f"c{key.column} {'desc' if key.descending else 'asc'} "
+            f"nulls {'first' if key.nulls_first else 'last'}"
+            for key in self.keys
+        )
+        cursor = f"'{self._tag}' || row({', '.join(f'c{key.column}' for key in self.keys)})::text"
+        if not _ONE_SPELLING.issuperset(self._types.values()):
+            cursor = f'min(({cursor}) collate "C") over (order by {order} range current row)'
+        size = self._source.page_size
+        found = await self._reader.fetch(
+            f"select *, {cursor} from (select * from {self._from} where {' and '.join(where)} "
+            f"order by {order} fetch first {size} rows with ties) page "
+            f"order by {order} limit {size + MAX_TIED_ROWS}",
+            values,
+        )
+        if len(found) == size + MAX_TIED_ROWS:
+            raise SourceError(
+                f"more than {MAX_TIED_ROWS:,} rows are equal in order_by: end it with a unique column"
+            )
+        return Page(list(map(itemgetter(slice(-1)), found)), list(map(itemgetter(-1), found)))
+
+    def items(self, rows: Iterable[Any]) -> Iterable[Any]:
+        return map(self._reader.make_row, rows)
+
+    def key_values(self, cursor: str) -> list[str | None]:
+        if not cursor.startswith(f"{self._tag}("):
+            raise SourceError(
+                "the saved cursor belongs to another ordering, so order_by or the table's key has changed: "
+                "retry the job with restart=True"
+            )
+        fields = _FIELD.finditer(cursor, len(self._tag) + 1)
+        return [
+            (field[2] or None) if field[1] is None else re.sub(r'(?s)["\\](.)', r"\1", field[1])
+            for field in fields
+        ]
