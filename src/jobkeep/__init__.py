@@ -1,0 +1,56 @@
+"""A background job queue on PostgreSQL. This file is the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jobkeep import sources as sources
+    from jobkeep._app import App as App
+    from jobkeep._bundles import Bundle as Bundle
+    from jobkeep._context import RunningJob as RunningJob
+    from jobkeep._context import current_job as current_job
+    from jobkeep._encoding import sanitize_json as sanitize_json
+    from jobkeep._encoding import sanitize_text as sanitize_text
+    from jobkeep._errors import *  # noqa: F403
+    from jobkeep._handle import Handle as Handle
+    from jobkeep._limit import Limit as Limit
+    from jobkeep._loops import each as each
+    from jobkeep._registry import Tasks as Tasks
+    from jobkeep._storage.enqueue import Prepared as Prepared
+    from jobkeep._task import Task as Task
+    from jobkeep._values import Job as Job
+    from jobkeep._values import JobError as JobError
+    from jobkeep._values import Progress as Progress
+    from jobkeep._values import Repair as Repair
+    from jobkeep._values import State as State
+else:
+    # Names load on first use, so that `jobkeep --help` and a worker's supervisor need no database driver.
+    _NAMES = {
+        "_app": "App",
+        "_bundles": "Bundle",
+        "_context": "RunningJob current_job",
+        "_encoding": "sanitize_json sanitize_text",
+        "_errors": "ArgumentError BundleClosed ConfigurationError CursorError DatabaseUnavailable Fail "
+        "Interrupted JobCancelled JobFailed JobNotFound JobkeepError MigrationNeeded OutcomeUnknown "
+        "ProcessDied ResultError Snooze UnstorableError",
+        "_handle": "Handle",
+        "_limit": "Limit",
+        "_loops": "each",
+        "_registry": "Tasks",
+        "_storage.enqueue": "Prepared",
+        "_task": "Task",
+        "_values": "Job JobError Progress Repair State",
+    }
+    _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+    __all__ = sorted([*_HOMES, "sources"])
+
+    def __getattr__(name):
+        if name in ("sources", "testing"):
+            return import_module(f"jobkeep.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'jobkeep' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"jobkeep.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__():
+        return __all__

@@ -45,6 +45,10 @@ class CursorError(JobkeepError, TypeError):
     """A loop's cursor or state would not come back as it is. The job fails without retry."""
 
 
+class ProcessDied(JobkeepError):
+    """A task's child process crashed, or was killed for passing its memory limit."""
+
+
 class BundleClosed(JobkeepError):
     """A member was added to a bundle that has finished or does not exist."""
 

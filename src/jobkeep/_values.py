@@ -48,6 +48,7 @@ class Progress(Struct, frozen=True):
     total: int | float | None = None
     rate: float | None = None
     seconds_left: float | None = None
+    message: str | None = None
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -60,6 +61,7 @@ class Job(Struct, frozen=True, kw_only=True):
     priority: int = 0
     args: dict[str, Any]
     origin: str | None = None
+    meta: dict[str, str] = {}
     bundle: int | None = None
     attempt: int = 0
     max_attempts: int | None = None

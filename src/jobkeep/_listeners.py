@@ -1,0 +1,92 @@
+"""Calls back, in any process, when a job or a bundle stops."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from jobkeep._forks import keep_from_children
+from jobkeep._storage.call import ask, run
+
+if TYPE_CHECKING:
+    from jobkeep._app import App
+
+logger = logging.getLogger("jobkeep")
+_POLL_SECONDS = 0.1
+
+
+class Listener:
+    def __init__(self, listeners: Listeners, target: int, callback: Callable[[Any], object]) -> None:
+        self._listeners = listeners
+        self.target = target
+        self.callback = callback
+
+    def close(self) -> None:
+        """Stop listening."""
+        self._listeners.remove(self)
+
+
+class Listeners:
+    """One thread asks for all targets at once. Rows, unlike notifications, cannot be missed."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self.after_fork()
+        keep_from_children(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[Listener, None] = {}
+        self._thread: threading.Thread | None = None
+
+    def add(self, target: int, callback: Callable[[Any], object]) -> Listener:
+        listener = Listener(self, target, callback)
+        with self._lock:
+            self._waiting[listener] = None
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._watch, name="jobkeep listeners", daemon=True)
+                self._thread.start()
+        return listener
+
+    def remove(self, listener: Listener) -> bool:
+        with self._lock:
+            return self._waiting.pop(listener, False) is None
+
+    def clear(self) -> None:
+        with self._lock:
+            self._waiting.clear()
+
+    def _watch(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._thread = None
+                    return
+            began = time.monotonic()
+            try:
+                self.check()
+            except Exception as error:
+                logger.warning("listeners cannot reach the database, and will try again: %s", error)
+                time.sleep(1)
+            time.sleep(min(max(_POLL_SECONDS, 4 * (time.monotonic() - began)), 2))
+
+    def check(self) -> None:
+        """Call back for each target that has stopped."""
+        with self._lock:
+            waiting = list(self._waiting)
+        if not waiting:
+            return
+        app = self._app
+        stopped = set(run(app.backend, ask("_stopped", ids=[listener.target for listener in waiting])))
+        for listener in waiting:
+            if listener.target in stopped:
+                found = app.jobs.get(listener.target) or app.bundles.get(listener.target)
+                # A retry may have started it again since.
+                if (found is None or found.finished_at is not None) and self.remove(listener):
+                    try:
+                        listener.callback(found)
+                    except Exception:
+                        logger.exception("a listener for job or bundle %d raised", listener.target)

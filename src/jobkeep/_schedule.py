@@ -1,0 +1,70 @@
+"""When a scheduled task ticks."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from msgspec import Struct
+
+from jobkeep._errors import ArgumentError
+from jobkeep._options import Duration, seconds
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+
+
+class Schedule(Struct, frozen=True, omit_defaults=True):
+    cron: str | None = None
+    timezone: str = "UTC"
+    every: float | None = None
+
+    @classmethod
+    def checked(
+        cls, cron: str | None, timezone: str | ZoneInfo | None, every: Duration | None
+    ) -> Schedule | None:
+        if cron is None:
+            if timezone is not None:
+                raise ArgumentError("timezone is for cron, and there is none")
+            if every is not None and seconds("every", every) < 0.1:
+                raise ArgumentError("every must be at least 0.1 seconds")
+            return None if every is None else cls(every=seconds("every", every))
+        if every is not None:
+            raise ArgumentError("a task takes cron or every, not both")
+        schedule = cls(_NICKNAMES.get(cron.strip().lower(), cron), str(timezone or "UTC"))
+        try:
+            schedule.next_after(datetime.now(UTC))
+        except (ZoneInfoNotFoundError, ValueError):
+            raise ArgumentError(
+                f"there is no time zone {timezone!r}; write one like 'Europe/Vienna'"
+            ) from None
+        except (CronSimError, StopIteration) as error:
+            raise ArgumentError(f"cron {cron!r} cannot be used: {str(error) or 'it never fires'}") from None
+        return schedule
+
+    def next_after(self, moment: datetime) -> datetime:
+        if self.cron is None:
+            period = timedelta(seconds=self.every or 0)
+            return _EPOCH + ((moment - _EPOCH) // period + 1) * period
+        ticks = CronSim(self.cron, moment.astimezone(ZoneInfo(self.timezone)))
+        # In an hour that repeats, the next wall-clock time can lie in the past.
+        while (tick := next(ticks).astimezone(UTC)) <= moment:
+            pass
+        return tick
+
+    def latest(self, due: datetime, now: datetime) -> datetime:
+        """The last tick from `due`, which is one, up to `now`. Missed ticks fold into it."""
+        span = timedelta(seconds=1)
+        while now - span > due and self.next_after(now - span) > now:
+            span *= 2
+        tick = due if now - span <= due else self.next_after(now - span)
+        while (following := self.next_after(tick)) <= now:
+            tick = following
+        return tick

@@ -1,0 +1,105 @@
+"""Operations, written once for sync and async callers.
+
+An operation is a generator. It yields a `Call` and is sent the JSON answer, or yields seconds to sleep.
+`blocking` and `awaitable` make the two public methods from it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
+
+import msgspec
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Call(msgspec.Struct):
+    """One call of an SQL function."""
+
+    function: str
+    request: Any  # anything that msgspec encodes
+    payload: bytes | None = None  # user data: one JSON text a line
+    writes: bool = True  # a call that only reads is safe to send again
+    connection: object = None  # the caller's own, instead of one from the pool
+    timeout: float | None = None  # seconds of silence after which the connection counts as lost
+    shareable: Any = None  # the one prepared job of an enqueue that may share its trip with others
+
+
+Op: TypeAlias = Generator[Call | float, Any, T]
+
+
+class Backend(Protocol):
+    """What answers calls: PostgreSQL, or the test modes."""
+
+    def execute(self, call: Call) -> bytes: ...
+    async def aexecute(self, call: Call) -> bytes: ...
+    def sleep(self, seconds: float) -> object: ...
+    async def asleep(self, seconds: float) -> None: ...
+    def close(self) -> None: ...
+
+
+class HasBackend(Protocol):
+    @property
+    def backend(self) -> Backend: ...
+
+
+Owner = TypeVar("Owner", bound=HasBackend)
+
+
+def run(backend: Backend, op: Op[T]) -> T:
+    try:
+        step = next(op)
+        while True:
+            try:
+                answer = backend.execute(step) if isinstance(step, Call) else backend.sleep(step)
+            except BaseException as error:
+                step = op.throw(error)
+            else:
+                step = op.send(answer)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+
+
+async def arun(backend: Backend, op: Op[T]) -> T:
+    try:
+        step = next(op)
+        while True:
+            try:
+                answer = await (backend.aexecute(step) if isinstance(step, Call) else backend.asleep(step))
+            except BaseException as error:
+                step = op.throw(error)
+            else:
+                step = op.send(answer)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+
+
+def blocking(op: Callable[Concatenate[Owner, P], Op[T]]) -> Callable[Concatenate[Owner, P], T]:
+    @functools.wraps(op)
+    def method(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run(self.backend, op(self, *args, **kwargs))
+
+    return method
+
+
+def awaitable(
+    op: Callable[Concatenate[Owner, P], Op[T]],
+) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
+    @functools.wraps(op)
+    async def method(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await arun(self.backend, op(self, *args, **kwargs))
+
+    return method
+
+
+def ask(function: str, /, **request: object) -> Op[Any]:
+    """Read something, and decode the answer."""
+    return msgspec.json.decode((yield Call(function, request, writes=False)))
+
+
+def tell(function: str, /, **request: object) -> Op[Any]:
+    """Change something, and decode the answer."""
+    return msgspec.json.decode((yield Call(function, request)))

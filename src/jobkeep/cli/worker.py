@@ -1,0 +1,72 @@
+"""`jobkeep worker`: run jobs, in worker processes under a supervisor."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from jobkeep.cli._options import add_database_options, duration, positive_int
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", metavar="APP", help="where the app is, as in myproject.tasks:app")
+    parser.add_argument(
+        "-q",
+        "--queue",
+        "--queues",
+        action="append",
+        dest="queues",
+        metavar="NAMES",
+        help="queues to take jobs from, repeated or with commas (default: all that the tasks use)",
+    )
+    parser.add_argument(
+        "-c",
+        "--concurrency",
+        type=positive_int,
+        default=10,
+        help="jobs at once in each process (default: 10)",
+    )
+    parser.add_argument(
+        "-p", "--processes", type=positive_int, default=1, help="worker processes (default: 1)"
+    )
+    parser.add_argument(
+        "--children", type=positive_int, help="most child processes of each, for process tasks"
+    )
+    parser.add_argument("--until-idle", action="store_true", help="exit once no job is ready or running")
+    parser.add_argument(
+        "--grace", type=duration, default="25s", help="for jobs to end at SIGTERM (default: 25s)"
+    )
+    parser.add_argument(
+        "--lease",
+        type=duration,
+        default="30s",
+        help="silence after which others take its jobs (default: 30s)",
+    )
+    parser.add_argument(
+        "--log-level", type=str.lower, choices=["debug", "info", "warning", "error"], default="info"
+    )
+    add_database_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from jobkeep.worker.logs import log_to_stderr
+    from jobkeep.worker.supervisor import Supervisor
+
+    sys.path.insert(0, os.getcwd())
+    log_to_stderr(args.log_level)
+    order = {
+        "target": args.target,
+        "url": args.database_url,
+        "schema": args.schema,
+        "log_level": args.log_level,
+        "options": {
+            "queues": args.queues and [name.strip() for names in args.queues for name in names.split(",")],
+            "concurrency": args.concurrency,
+            "children": args.children,
+            "until_idle": args.until_idle,
+            "grace": args.grace.total_seconds(),
+            "lease": args.lease.total_seconds(),
+        },
+    }
+    return Supervisor(order, args.processes).run()

@@ -1,0 +1,261 @@
+-- `held` is a ready job that waits for room in a limit. Users see it as `ready`.
+create type jobkeep.state as enum
+    ('waiting', 'scheduled', 'ready', 'held', 'running', 'succeeded', 'failed', 'cancelled');
+
+-- Jobs and bundles share one run of ids, so a dependency needs only a number.
+create sequence jobkeep.job_id;
+create sequence jobkeep.claim_token;
+create sequence jobkeep.worker_id as integer cycle;
+create sequence jobkeep.gate_turn;
+
+-- Jobs that have not stopped. Every index here slows every job, so features keep tables of their own.
+create table jobkeep.job (
+    id bigint primary key default nextval('jobkeep.job_id'),
+    claim bigint not null default 0, -- the fencing token; 0 unless running
+    enqueued_at timestamptz not null,
+    scheduled_for timestamptz not null,
+    state jobkeep.state not null,
+    rank integer not null, -- minus the priority, so that the claim index ascends
+    size integer not null, -- of the arguments, in bytes
+    attempt integer not null default 0,
+    task text collate "C" not null,
+    queue text collate "C" not null,
+    args json not null,
+    worker_id integer,
+    started_at timestamptz,
+    run_at timestamptz,
+    expires_at timestamptz,
+    max_attempts integer,
+    origin text collate "C",
+    meta jsonb,
+    bundle_id bigint,
+    then_of bigint,
+    unique_key uuid,
+    once_key uuid,
+    gate uuid,
+    slots jsonb, -- limit key to cost, while running
+    watched boolean, -- something must happen when it stops
+    runs_after_failure boolean,
+    cancel_requested boolean,
+    crashes integer,
+    crashes_forgiven integer, -- those from before it last got further
+    solo_crashes integer,
+    errors json[],
+    repairs jsonb,
+    progress jsonb,
+    checkpoint text,
+    checkpoint_version bigint
+) with (
+    autovacuum_vacuum_scale_factor = 0.02,
+    autovacuum_vacuum_threshold = 5000,
+    autovacuum_vacuum_cost_delay = 0
+);
+create index job_claim on jobkeep.job (state, queue, rank, id);
+create index job_due on jobkeep.job (run_at) where state = 'scheduled';
+create index job_gate on jobkeep.job (gate, id) where gate is not null;
+create index job_bundle on jobkeep.job (bundle_id) where bundle_id is not null;
+create unique index job_unique on jobkeep.job (unique_key) where unique_key is not null;
+
+create table jobkeep.history (
+    id bigint primary key,
+    enqueued_at timestamptz not null,
+    scheduled_for timestamptz not null,
+    finished_at timestamptz not null,
+    state jobkeep.state not null,
+    rank integer not null,
+    size integer not null,
+    attempt integer not null,
+    task text collate "C" not null,
+    queue text collate "C" not null,
+    args json not null,
+    worker_id integer,
+    started_at timestamptz,
+    result json,
+    max_attempts integer,
+    origin text collate "C",
+    meta jsonb,
+    bundle_id bigint,
+    then_of bigint,
+    once_key uuid,
+    runs_after_failure boolean,
+    crashes integer,
+    errors json[],
+    repairs jsonb,
+    progress jsonb,
+    checkpoint text,
+    checkpoint_version bigint
+) with (autovacuum_vacuum_scale_factor = 0.05);
+create index history_finished on jobkeep.history (state, finished_at);
+create index history_origin on jobkeep.history (origin, id) where origin is not null;
+create index history_bundle on jobkeep.history (bundle_id, id) where bundle_id is not null;
+
+-- lz4 is several times faster than the default, but not every server is built with it.
+do $$
+begin
+    alter table jobkeep.job alter args set compression lz4;
+    alter table jobkeep.history alter args set compression lz4, alter result set compression lz4;
+exception when feature_not_supported then
+    null;
+end $$;
+
+create table jobkeep.queue (
+    name text collate "C" primary key,
+    paused boolean not null default false,
+    notify_until timestamptz not null default '-infinity' -- pushed forward by workers with free slots
+);
+
+-- Options as the most recently started worker declared them.
+create table jobkeep.task (
+    name text collate "C" primary key,
+    queue text collate "C" not null,
+    priority integer not null,
+    unique_args boolean not null,
+    exact jsonb not null, -- true, or the arguments that must not be repaired
+    limits jsonb
+);
+
+-- Jobs enqueued by name before any worker declared their task's queue.
+create table jobkeep.unrouted (
+    task text collate "C",
+    job_id bigint,
+    has_priority boolean not null,
+    primary key (task, job_id)
+);
+
+create table jobkeep.worker (
+    id integer primary key,
+    epoch bigint not null, -- changes on every reconnect, which voids trips still on their way
+    host text not null,
+    pid integer not null,
+    queues text[] not null,
+    tasks text[] not null,
+    limited_tasks text[] not null default '{}',
+    concurrency integer not null,
+    lease interval not null,
+    holds_lock boolean not null, -- false behind a pooler, where session locks mean nothing
+    leaving boolean not null default false,
+    started_at timestamptz not null default clock_timestamp(),
+    beat_at timestamptz not null default clock_timestamp(),
+    recovered_at timestamptz -- its first beat after a gap
+) with (fillfactor = 30);
+
+create table jobkeep.once (key uuid primary key, job_id bigint not null);
+
+create table jobkeep.bundle (
+    id bigint primary key default nextval('jobkeep.job_id'),
+    name text collate "C" not null,
+    origin text collate "C",
+    total bigint not null default 0,
+    succeeded bigint not null default 0,
+    failed bigint not null default 0,
+    cancelled bigint not null default 0,
+    created_at timestamptz not null default clock_timestamp(),
+    finished_at timestamptz,
+    then_options jsonb, -- cleared once enqueued
+    then_args text,
+    then_job bigint
+) with (fillfactor = 70);
+create index bundle_finished on jobkeep.bundle (finished_at);
+
+-- Members added and not yet in bundle.total. An enqueue never updates the bundle's row,
+-- since the caller's transaction would then hold up every worker.
+create table jobkeep.bundle_growth (bundle_id bigint not null, added bigint not null);
+create index on jobkeep.bundle_growth (bundle_id);
+
+create table jobkeep.dependency (
+    job_id bigint,
+    target bigint, -- a job or a bundle
+    outcome jobkeep.state, -- null until the target stops
+    primary key (job_id, target)
+);
+create index on jobkeep.dependency (target);
+create index on jobkeep.dependency (job_id, outcome) where outcome is distinct from 'succeeded';
+
+-- A job that left `running` or stopped, with what others need to know about it.
+create type jobkeep._ending as (id bigint, state jobkeep.state, bundle_id bigint, slots jsonb);
+
+-- Work left for the next holder of the coordination lock: an ending to settle,
+-- or else a waiting job or a bundle to look at again.
+create table jobkeep.chore (
+    id bigint generated always as identity primary key,
+    target bigint,
+    ending jobkeep._ending
+);
+
+create table jobkeep.limit_key (
+    id uuid primary key,
+    name text not null,
+    key text not null,
+    running numeric not null default 0,
+    used numeric not null default 0, -- the sum of its limit_use rows
+    holder bigint, -- the job that has an ordered key
+    concurrency numeric, -- set at run time, over the task's own
+    rate numeric,
+    held_until timestamptz
+) with (fillfactor = 50);
+create index on jobkeep.limit_key (holder) where holder is not null;
+
+create table jobkeep.limit_use (key uuid not null, expires_at timestamptz not null, cost numeric not null);
+create index on jobkeep.limit_use (key, expires_at);
+
+-- Held jobs of one task, queue and priority with the same limit keys. Workers look at gates,
+-- not at the jobs behind them, so a backlog of any size costs one row.
+create table jobkeep.gate (
+    id uuid primary key,
+    task text collate "C" not null,
+    queue text collate "C" not null,
+    rank integer not null,
+    keys uuid[] not null, -- one for each of the task's limits
+    key_texts text[] not null,
+    ordered_key uuid,
+    head bigint not null, -- no job behind it has a lower id
+    turn bigint not null default 0,
+    blocked_on uuid, -- null while open
+    opens_at timestamptz
+);
+create index on jobkeep.gate (queue, task, rank, turn, head) where blocked_on is null;
+create index on jobkeep.gate (blocked_on) where blocked_on is not null;
+create index on jobkeep.gate (opens_at) where opens_at is not null;
+create index on jobkeep.gate (ordered_key, head) where ordered_key is not null;
+
+-- Jobs put behind a gate, whose row may not know of them yet.
+create table jobkeep.gate_arrival (task text collate "C" not null, gate uuid not null, head bigint not null);
+create index on jobkeep.gate_arrival (task);
+
+create table jobkeep.schedule (
+    task text collate "C" primary key,
+    spec jsonb not null, -- cron and timezone, or every
+    next_at timestamptz not null,
+    last_at timestamptz,
+    last_job bigint
+);
+
+create view jobkeep._any_job as
+select id, task, queue, state, rank, size, args, null::json as result, origin, meta, bundle_id, attempt,
+    max_attempts, crashes, errors, repairs, progress, checkpoint, worker_id, enqueued_at, scheduled_for,
+    run_at, expires_at, started_at, null::timestamptz as finished_at
+from jobkeep.job
+union all
+select id, task, queue, state, rank, size, args, result, origin, meta, bundle_id, attempt,
+    max_attempts, crashes, errors, repairs, progress, checkpoint, worker_id, enqueued_at, scheduled_for,
+    null, null, started_at, finished_at
+from jobkeep.history;
+
+create function jobkeep._public_state(state jobkeep.state, run_at timestamptz) returns text
+language sql stable as $$
+    select case when state = 'held' or (state = 'scheduled' and run_at <= now()) then 'ready'
+        else state::text end
+$$;
+
+create view jobkeep.jobs as
+select id, task, queue, jobkeep._public_state(state, run_at) as state, -rank as priority, args, result,
+    origin, bundle_id as bundle, attempt, coalesce(crashes, 0) as crashes,
+    array_to_json(coalesce(errors, '{}')) as errors, coalesce(repairs, '[]') as repairs, progress,
+    enqueued_at, scheduled_for, run_at, started_at, finished_at
+from jobkeep._any_job;
+
+create view jobkeep.bundles as
+select id, name, origin,
+    total + (select coalesce(sum(added), 0)::bigint from jobkeep.bundle_growth where bundle_id = b.id) as total,
+    succeeded, failed, cancelled, created_at, finished_at, then_job
+from jobkeep.bundle b;

@@ -1,0 +1,244 @@
+create type jobkeep._options as (
+    task text, queue text, priority integer, origin text, max_attempts integer, meta jsonb, repairs jsonb,
+    delay float8, run_at timestamptz, expires_in float8, expires_at timestamptz,
+    bundle bigint, then_of bigint, after bigint[], runs_after_failure boolean,
+    unique_key text, unique_args boolean, once text, debounce float8
+);
+
+-- The commonest case: jobs with the same task, queue and priority, and nothing else to look up.
+create function jobkeep._enqueue_plain(request jsonb, payload text) returns json language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    queue_name text := request->>'queue';
+    ids json;
+    wanted boolean;
+begin
+    if request->'single' is not null then
+        insert into jobkeep.job (enqueued_at, scheduled_for, state, rank, size, task, queue, args, origin)
+        values (moment, moment, 'ready', -(request->'priority')::integer, octet_length(payload),
+            request->>'task', queue_name, payload::json, request->>'origin')
+        returning json_build_array(id), (select notify_until > moment from jobkeep.queue where name = queue_name)
+        into ids, wanted;
+        if wanted then
+            perform pg_notify(jobkeep._channel(), queue_name);
+        end if;
+        return ids;
+    end if;
+    declare
+        task_name text := request->>'task';
+        job_rank integer := -(request->'priority')::integer;
+        job_origin text := request->>'origin';
+        bundle bigint := request->'bundle';
+    begin
+        with inserted as (
+            insert into jobkeep.job
+                (enqueued_at, scheduled_for, state, rank, size, task, queue, args, origin, bundle_id)
+            select moment, moment, 'ready', job_rank, octet_length(line), task_name, queue_name, line::json,
+                job_origin, bundle
+            from (select string_to_table(payload, e'\n') as line) lines
+            returning id
+        )
+        select array_to_json(array_agg(id)) into ids from inserted;
+    end;
+    perform jobkeep._notify(array[queue_name]);
+    return ids;
+end $$;
+
+-- Any jobs. `request.jobs` has the options for each line of the payload, or one set for all of them.
+-- Gives their ids in order, or {"closed": bundle}: an error would abort the caller's transaction.
+create function jobkeep._enqueue(request jsonb, payload text) returns json language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    bundle_ids bigint[] := jobkeep._ids(request->'bundles');
+    shared boolean := jsonb_array_length(request->'jobs') = 1;
+    inherited_origin text := request->>'origin';
+    member_of bigint := request->'member_of';
+    declared_limits jsonb := request->'limits';
+    closed bigint;
+    ids bigint[];
+    queues text[];
+    twins integer[];
+    keys uuid[];
+    waiting boolean;
+begin
+    if bundle_ids is not null then
+        -- This lock only keeps the bundle from finishing; workers can still count its members.
+        select wanted into closed from unnest(bundle_ids) wanted
+        where wanted <> all(array(
+            select id from jobkeep.bundle where id = any(bundle_ids) and finished_at is null for key share));
+        if found then
+            return json_build_object('closed', closed);
+        end if;
+    end if;
+
+    with given (task, queue, priority, origin, max_attempts, meta, repairs, delay, run_at, expires_in, expires_at,
+        bundle, then_of, after, runs_after_failure, unique_key, unique_args, once, debounce, line, place) as (
+        select * from rows from (
+            jsonb_populate_recordset(null::jobkeep._options, case when not shared then request->'jobs' end),
+            string_to_table(payload, e'\n')
+        ) with ordinality
+        where not shared
+        union all
+        select o.*, line, place
+        from jsonb_populate_record(null::jobkeep._options, request->'jobs'->0) o,
+            string_to_table(payload, e'\n') with ordinality as r (line, place)
+        where shared
+    ), resolved as (
+        select g.*, t.name is null and g.queue is null as unrouted,
+            coalesce(g.queue, t.queue, 'default') as final_queue, coalesce(member_of, g.bundle) as bundle_id,
+            -coalesce(g.priority, t.priority, 0) as rank,
+            case when t.name is null then declared_limits->g.task else t.limits end as limits,
+            coalesce(g.run_at, moment + jobkeep._seconds(coalesce(g.debounce, g.delay, 0))) as due,
+            case when g.once is not null then null
+                when g.unique_key is not null then jobkeep._key(g.task, 'k' || g.unique_key)
+                when coalesce(g.unique_args, t.unique_args) then jobkeep._key(g.task, 'a' || line::jsonb::text)
+            end as unique_hash
+        from given g left join jobkeep.task t on t.name = g.task
+        order by place
+    ), wanted as materialized (
+        select *, nextval('jobkeep.job_id') as id, jobkeep._key(task, once) as once_hash,
+            case when after is not null then 'waiting' when due > moment then 'scheduled'
+                when limits is not null then 'held' else 'ready' end::jobkeep.state as state
+        from resolved
+    ), first_times as (
+        -- Keys go in in one order, so two batches that share some cannot deadlock.
+        insert into jobkeep.once select once_hash, id from wanted where once_hash is not null
+        order by once_hash, id on conflict do nothing
+        returning job_id
+    ), inserted as (
+        insert into jobkeep.job (id, enqueued_at, scheduled_for, state, rank, size, task, queue, args, run_at,
+            expires_at, max_attempts, origin, meta, repairs, bundle_id, then_of, unique_key, once_key,
+            runs_after_failure, gate)
+        select id, moment, due, state, rank, octet_length(line), task, final_queue, line::json,
+            case when due > moment then due end,
+            coalesce(expires_at, moment + jobkeep._seconds(expires_in)), max_attempts,
+            coalesce(origin, case when bundle_id is not null
+                then (select b.origin from jobkeep.bundle b where b.id = bundle_id) end, inherited_origin),
+            meta, repairs, bundle_id, then_of, unique_hash, once_hash, runs_after_failure,
+            case when state = 'held' then jobkeep._gate_id(task, final_queue, rank, limits, line::json) end
+        from (
+            select * from wanted where once_hash is null
+            union all
+            select w.* from wanted w full join first_times f on f.job_id = w.id where f.job_id is not null
+        ) fresh
+        order by unique_hash, id
+        on conflict (unique_key) where unique_key is not null do nothing
+        returning id, gate
+    ), outcome as materialized (
+        -- A full join can only be hashed or merged, whatever the planner guesses of the sizes.
+        select w.id, place, i.id is not null as is_new, i.gate, task, final_queue, bundle_id, after, unrouted,
+            priority, coalesce(unique_hash, once_hash) as key
+        from wanted w full join inserted i on i.id = w.id
+    ), arrivals as (
+        insert into jobkeep.gate_arrival
+        select task, gate, min(id) from outcome where gate is not null group by task, gate
+    ), growth as (
+        insert into jobkeep.bundle_growth
+        select bundle_id, count(*) from outcome where is_new and bundle_id is not null group by bundle_id
+    ), dependencies as (
+        insert into jobkeep.dependency select id, unnest(after) from outcome where is_new and after is not null
+    ), chores as (
+        insert into jobkeep.chore (target) select id from outcome where is_new and after is not null
+    ), strays as (
+        insert into jobkeep.unrouted select task, id, priority is not null from outcome where is_new and unrouted
+    )
+    select array_agg(id), array_agg(distinct final_queue), bool_or(after is not null),
+        array_agg(place) filter (where not is_new), array_agg(key) filter (where not is_new)
+    into ids, queues, waiting, twins, keys
+    from (select * from outcome order by place) in_order;
+
+    if twins is not null then
+        ids := jobkeep._match_twins(request, payload, ids, twins, keys);
+    end if;
+    if waiting and request ? 'own_transaction' then
+        perform jobkeep._do_chores();
+    end if;
+    perform jobkeep._notify(queues);
+    return array_to_json(ids);
+end $$;
+
+-- Puts the ids of the jobs that already have these keys in the places of those that were not inserted.
+create function jobkeep._match_twins(request jsonb, payload text, ids bigint[], places integer[], keys uuid[])
+returns bigint[] language plpgsql as $$
+declare
+    all_options jsonb := request->'jobs';
+    lines text[] := string_to_array(payload, e'\n');
+    options jsonb;
+    place integer;
+    key_hash uuid;
+    twin bigint;
+    due timestamptz;
+begin
+    for place, key_hash in select * from unnest(places, keys) as u (place, key) order by key, place loop
+        options := coalesce(all_options->(place - 1), all_options->0);
+        if options ? 'once' then
+            select job_id into twin from jobkeep.once where key = key_hash;
+        elsif options ? 'debounce' then
+            due := clock_timestamp() + jobkeep._seconds((options->'debounce')::float8);
+            update jobkeep.job
+            set args = lines[place]::json, size = octet_length(lines[place]), repairs = options->'repairs',
+                run_at = due, scheduled_for = due, gate = null,
+                expires_at = coalesce((options->>'expires_at')::timestamptz,
+                    clock_timestamp() + jobkeep._seconds((options->'expires_in')::float8)),
+                state = case when state = 'waiting' then state else 'scheduled' end
+            where unique_key = key_hash
+            returning id into twin;
+        else
+            -- Workers skip a locked row, so the twin starts only after it can see the caller's writes.
+            select id into twin from jobkeep.job where unique_key = key_hash for key share;
+        end if;
+        -- The twin may have started since the insert, and then this request is kept after all.
+        ids[place] := coalesce(twin, (jobkeep._enqueue(
+            (request - 'own_transaction') || jsonb_build_object('jobs', jsonb_build_array(options)), lines[place]
+        )->>0)::bigint);
+    end loop;
+    return ids;
+end $$;
+
+-- For other languages. `args` is a JSON object, as json, jsonb or text.
+create function jobkeep.enqueue(
+    task text,
+    args anycompatible default '{}'::text,
+    queue text default null,
+    priority integer default null,
+    run_after timestamptz default null,
+    origin text default null,
+    max_attempts integer default null,
+    expires timestamptz default null,
+    unique_key text default null,
+    once text default null
+) returns bigint language plpgsql as $$
+declare
+    payload text := args::text;
+    problem text;
+begin
+    problem := case
+        when task is null or '' in (task, queue, origin, unique_key, once)
+            then 'a name, key or origin is empty'
+        when greatest(octet_length(task), octet_length(queue), octet_length(origin), octet_length(unique_key),
+            octet_length(once)) > 1000 then 'a name, key or origin is longer than 1,000 bytes'
+        when octet_length(payload) > 32 * 1024 * 1024 then 'args is larger than 32 MB'
+        -- The cast refuses all that jsonb cannot hold.
+        when jsonb_typeof(payload::jsonb) is distinct from 'object' then 'args is not a JSON object'
+        when payload::jsonb @? 'strict $.**{100} ? (@.type() == "object" || @.type() == "array")'
+            then 'args is nested deeper than 100 levels'
+        when abs(priority::bigint) > 1000000000 then 'priority is not within 1,000,000,000 of zero'
+        when max_attempts < 1 then 'max_attempts is less than 1'
+        when greatest(run_after, expires) > '9000-01-01' or least(run_after, expires) < '1970-01-01'
+            then 'run_after or expires is not between the years 1970 and 9000'
+        when unique_key is not null and once is not null then 'unique_key and once do not go together'
+    end;
+    if problem is not null then
+        raise invalid_parameter_value using message = 'cannot enqueue: ' || problem;
+    end if;
+    return (jobkeep._enqueue(
+        jsonb_build_object('jobs', jsonb_build_array(jsonb_strip_nulls(jsonb_build_object(
+            'task', task, 'queue', queue, 'priority', priority, 'run_at', run_after, 'origin', origin,
+            'max_attempts', max_attempts, 'expires_at', expires, 'unique_key', unique_key, 'once', once)))),
+        replace(payload, e'\n', ' ') -- in valid JSON a line break can only be white space
+    )->>0)::bigint;
+end $$;
+
+create function jobkeep._exact_arguments(request jsonb) returns json language sql stable as $$
+    select coalesce((select exact::json from jobkeep.task where name = request->>'task'), 'false')
+$$;

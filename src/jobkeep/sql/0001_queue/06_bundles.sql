@@ -1,0 +1,167 @@
+-- With a `then`, its arguments are the payload's first line. `plain` members need no lookups.
+create function jobkeep._enqueue_bundle(request jsonb, payload text) returns json language plpgsql as $$
+declare
+    bundle_id bigint;
+    first_line text;
+    ids json := '[]';
+begin
+    if request ? 'then' then
+        first_line := split_part(payload, e'\n', 1);
+        payload := substr(payload, length(first_line) + 2);
+    end if;
+    insert into jobkeep.bundle (name, origin, then_options, then_args)
+    values (request->>'name', request->>'origin', request->'then', first_line)
+    returning id into bundle_id;
+
+    if request ? 'plain' then
+        ids := jobkeep._enqueue_plain(request->'plain' || jsonb_build_object('bundle', bundle_id), payload);
+        update jobkeep.bundle set total = json_array_length(ids) where id = bundle_id;
+    elsif payload <> '' then
+        ids := jobkeep._enqueue(request->'members' || jsonb_build_object('member_of', bundle_id), payload);
+    end if;
+    -- Nobody else can see the bundle yet, so this needs no coordination.
+    perform jobkeep._close_bundles(array[bundle_id]);
+    return json_build_object('bundle', (select to_json(b) from jobkeep.bundles b where id = bundle_id), 'ids', ids);
+end $$;
+
+-- Gives the bundles that finished.
+create function jobkeep._count_members(endings jobkeep._ending[]) returns bigint[] language plpgsql as $$
+declare
+    counts record;
+    all_stopped boolean;
+    candidates bigint[];
+begin
+    for counts in
+        select bundle_id, count(*) filter (where state = 'succeeded') as succeeded,
+            count(*) filter (where state = 'failed') as failed,
+            count(*) filter (where state = 'cancelled') as cancelled
+        from unnest(endings) where bundle_id is not null group by bundle_id
+    loop
+        update jobkeep.bundle
+        set succeeded = succeeded + counts.succeeded, failed = failed + counts.failed,
+            cancelled = cancelled + counts.cancelled
+        where id = counts.bundle_id
+        returning succeeded + failed + cancelled >= total into all_stopped;
+        if all_stopped then
+            candidates := array_append(candidates, counts.bundle_id);
+        end if;
+    end loop;
+    return case when candidates is not null then jobkeep._close_bundles(candidates) end;
+end $$;
+
+-- Finishes those of these bundles whose members have all stopped, and enqueues their `then`.
+create function jobkeep._close_bundles(bundle_ids bigint[]) returns bigint[] language plpgsql as $$
+declare
+    candidate bigint;
+    b jobkeep.bundle;
+    closed bigint[];
+begin
+    for candidate in select id from jobkeep.bundle where id = any(bundle_ids) and (finished_at is null) is true loop
+        perform from jobkeep.bundle where id = candidate for update skip locked;
+        if not found then
+            -- An open transaction is adding members.
+            insert into jobkeep.chore (target) values (candidate);
+            continue;
+        end if;
+        with counted as (delete from jobkeep.bundle_growth where bundle_id = candidate returning added)
+        update jobkeep.bundle set total = total + (select coalesce(sum(added), 0) from counted)
+        where id = candidate
+        returning * into b;
+        continue when b.succeeded + b.failed + b.cancelled < b.total;
+
+        if b.then_options is not null then
+            b.then_job := jobkeep._enqueue(jsonb_build_object('origin', b.origin, 'jobs',
+                jsonb_build_array(b.then_options || jsonb_build_object('then_of', b.id))), b.then_args)->>0;
+        end if;
+        update jobkeep.bundle
+        set finished_at = clock_timestamp(), then_options = null, then_args = null, then_job = b.then_job
+        where id = candidate;
+        closed := array_append(closed, candidate);
+    end loop;
+    return closed;
+end $$;
+
+create function jobkeep._bundle_condition(filters jsonb) returns text language sql stable as $$
+    select coalesce(string_agg(case key
+        when 'id' then format('id = any(%L::bigint[])', jobkeep._ids(value))
+        when 'finished' then format('(finished_at is not null) = %L', value::boolean)
+        when 'before' then format('id < %L::bigint', value::bigint)
+        else format('%I = any(%L::text[])', key, jobkeep._texts(value))
+    end, ' and '), 'true')
+    from jsonb_each(filters)
+$$;
+
+create function jobkeep._list_bundles(request jsonb) returns json language plpgsql stable as $$
+declare
+    bundles json;
+begin
+    execute format(
+        'select coalesce(json_agg(b), ''[]'') from (select * from jobkeep.bundles where %s order by id desc limit $1) b',
+        jobkeep._bundle_condition(request->'filters'))
+    into bundles using (request->'limit')::bigint;
+    return bundles;
+end $$;
+
+-- Removes bundles with their members. Jobs that waited for them are cancelled, and nothing fires.
+create function jobkeep._delete_bundles(request jsonb) returns json language plpgsql as $$
+declare
+    bundle_ids bigint[];
+    members jsonb;
+    dependent record;
+    doomed bigint[];
+begin
+    execute format('select array_agg(id) from jobkeep.bundle where %s', jobkeep._bundle_condition(request->'filters'))
+    into bundle_ids;
+    if bundle_ids is null then
+        return '0';
+    end if;
+    members := jsonb_build_object('filters', jsonb_build_object('bundle', bundle_ids));
+    perform from jobkeep.job where bundle_id = any(bundle_ids) order by id for update;
+    perform jobkeep._coordinate();
+    -- From here on nothing may wait. The caller tries again if a row is locked.
+    set local lock_timeout = '50ms';
+    delete from jobkeep.bundle where id = any(bundle_ids);
+    delete from jobkeep.bundle_growth where bundle_id = any(bundle_ids);
+    for dependent in
+        select distinct on (j.id) j.id, d.target from jobkeep.dependency d join jobkeep.job j on j.id = d.job_id
+        where d.target = any(bundle_ids) and d.outcome is null order by j.id
+    loop
+        perform jobkeep._blame(dependent.id, dependent.target);
+        doomed := array_append(doomed, dependent.id);
+    end loop;
+    perform jobkeep._settle(jobkeep._finish(doomed, 'cancelled'));
+    perform jobkeep._delete_jobs(members);
+    return to_json(cardinality(bundle_ids));
+end $$;
+
+-- A page of results, by job id: of a bundle's members, or of what a job waited for.
+create function jobkeep._results(request jsonb) returns json language plpgsql stable as $$
+declare
+    after_id bigint := request->'after';
+    bundle_ids bigint[] := jobkeep._ids(request->'bundles');
+    job_ids bigint[];
+    h record;
+    rows json[] := '{}';
+    bytes bigint := 0;
+begin
+    if request ? 'waiter' then
+        select array_agg(target) into bundle_ids from jobkeep.dependency
+        where job_id = (request->'waiter')::bigint and (select true from jobkeep.bundle where id = target);
+        job_ids := array(select target from jobkeep.dependency
+            where job_id = (request->'waiter')::bigint and target > after_id
+                and (select state = 'succeeded' from jobkeep.history where id = target)
+            order by target limit 2000);
+    end if;
+    for h in
+        select id, task, result from jobkeep.history where id = any(job_ids || array(
+            select m.id from unnest(bundle_ids) b, lateral (
+                select id from jobkeep.history where bundle_id = b and id > after_id
+                    and (state = 'succeeded') is true order by id limit 2000) m))
+        order by id limit 2000
+    loop
+        rows := array_append(rows, json_build_array(h.id, h.task, h.result));
+        bytes := bytes + coalesce(octet_length(h.result::text), 0);
+        exit when bytes > 16 * 1024 * 1024;
+    end loop;
+    return array_to_json(rows);
+end $$;

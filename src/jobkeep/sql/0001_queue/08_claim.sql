@@ -1,0 +1,124 @@
+create type jobkeep._pick as (id bigint, rank integer, size integer, suspect boolean, task text);
+
+-- A job that was present at two crashes, since it last got further, runs alone.
+create function jobkeep._is_suspect(crashes integer, forgiven integer, solo integer) returns boolean
+language sql immutable as $$
+    select coalesce(crashes - coalesce(forgiven, 0) - coalesce(solo, 0) >= 2, false)
+$$;
+
+-- Locks up to `most` ready jobs of one queue, best first. `marks` has, for each rank, the id where the
+-- last scan ended: starting there skips the dead index entries that vacuum has not yet removed.
+create function jobkeep._pick_ready(queue_name text, tasks text[], marks jsonb, most integer)
+returns jobkeep._pick[] language plpgsql as $$
+declare
+    picks jobkeep._pick[] := '{}';
+    from_rank integer := -2147483648;
+    from_id bigint := 0;
+    to_rank integer;
+begin
+    for i in 0 .. jsonb_array_length(marks) loop
+        to_rank := coalesce((marks->i->0)::integer, 2147483647);
+        picks := picks || array(
+            select (id, rank, size, jobkeep._is_suspect(crashes, crashes_forgiven, solo_crashes), task)::jobkeep._pick
+            from jobkeep.job
+            where state = 'ready' and queue = queue_name and (rank, id) > (from_rank, from_id) and rank < to_rank
+                and task = any(tasks)
+            order by rank, id limit most - cardinality(picks)
+            for update skip locked);
+        exit when cardinality(picks) = most;
+        from_rank := to_rank;
+        from_id := marks->i->1;
+    end loop;
+    return picks;
+end $$;
+
+-- Marks locked jobs as running, and gives them as JSON arrays in the field order of RunningJob,
+-- joined by commas. With `slots`, `ids` must ascend.
+create function jobkeep._start(ids bigint[], worker integer, slots_by_id jsonb[] default null) returns text
+language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    token bigint := nextval('jobkeep.claim_token');
+    jobs text;
+begin
+    with started as (
+        update jobkeep.job
+        set state = 'running', claim = token, worker_id = worker, started_at = moment, run_at = null,
+            attempt = least(attempt, 2147483646) + 1, unique_key = null, gate = null,
+            slots = case when slots_by_id is not null then slots_by_id[width_bucket(id, ids)] end,
+            watched = case when slots_by_id is null then watched else true end
+        where id = any(ids)
+        returning '[' || id || ',' || token || ',' || to_json(task) || ',' || to_json(queue) || ',' || -rank
+            || ',' || attempt || ',' || (date_part('epoch', scheduled_for) * 1e6)::bigint || ',' || args
+            || case when num_nonnulls(origin, max_attempts, bundle_id, then_of, meta, checkpoint, crashes,
+                expires_at) = 0 then ']'
+            else ',' || substr(json_build_array(origin, max_attempts, coalesce(bundle_id, then_of), meta, checkpoint,
+                coalesce(checkpoint_version, 0), jobkeep._is_suspect(crashes, crashes_forgiven, solo_crashes),
+                coalesce(expires_at < moment and checkpoint is null, false))::text, 2) end as job
+    )
+    select string_agg(job, ',') into jobs from started;
+    return jobs;
+end $$;
+
+-- Claims up to `most` jobs of one queue. `room_bytes` bounds their arguments, and drops to zero after
+-- a suspect, which ends the trip's claims.
+create function jobkeep._claim(me jobkeep.worker, queue_name text, marks jsonb, most integer, gates boolean,
+    inout room_bytes bigint, out jobs text, out taken integer, out wake_at timestamptz)
+language plpgsql as $$
+declare
+    picks jobkeep._pick[] := jobkeep._pick_ready(queue_name, me.tasks, marks, most);
+    pick jobkeep._pick;
+    ids bigint[];
+    bytes bigint;
+    any_suspect boolean;
+    passed record;
+begin
+    taken := 0;
+    if me.limited_tasks <> '{}' and exists (select from unnest(picks) where task = any(me.limited_tasks)) then
+        -- Retries and released jobs come back as ready, and so do jobs from producers that knew of no limit.
+        perform jobkeep._hold(array(
+            select id from unnest(jobkeep._pick_ready(queue_name, me.tasks, marks, greatest(most, 2000)))
+            where task = any(me.limited_tasks)));
+        picks := jobkeep._pick_ready(queue_name, me.tasks, marks, most);
+        if exists (select from unnest(picks) where task = any(me.limited_tasks)) then
+            -- Sort the rest first, or an ordered key could start out of turn.
+            wake_at := clock_timestamp();
+            return;
+        end if;
+        perform jobkeep._coordinate();
+        perform jobkeep._open_gates(me.limited_tasks);
+        gates := true;
+    end if;
+
+    -- Held jobs that come before the first ready one, then ready jobs, then any held jobs.
+    for pass in 1 .. 2 loop
+        if gates and taken < most and room_bytes > 0 and (pass = 1 or picks <> '{}') then
+            passed := jobkeep._pick_held(queue_name, me.limited_tasks, most - taken,
+                coalesce(case when pass = 1 then (picks[1]).rank end, 2147483647), (picks[1]).id, room_bytes);
+            wake_at := least(wake_at, passed.wake_at);
+            room_bytes := case when passed.suspect then 0 else passed.room_bytes end;
+            if passed.ids is not null then
+                taken := taken + cardinality(passed.ids);
+                select concat_ws(',', jobs, jobkeep._start(array_agg(id order by id), me.id, array_agg(slots order by id)))
+                into jobs from unnest(passed.ids, passed.slots) as p (id, slots);
+            end if;
+        end if;
+        exit when pass = 2;
+        continue when picks = '{}' or taken = most or room_bytes <= 0;
+
+        select array_agg(id), sum(size), bool_or(suspect) into ids, bytes, any_suspect
+        from unnest(picks[1:most - taken]);
+        if bytes > room_bytes or any_suspect then
+            ids := null;
+            foreach pick in array picks[1:most - taken] loop
+                ids := array_append(ids, pick.id);
+                room_bytes := case when pick.suspect then 0 else room_bytes - pick.size end;
+                exit when room_bytes <= 0;
+            end loop;
+        else
+            room_bytes := room_bytes - bytes;
+        end if;
+        jobs := concat_ws(',', jobs, jobkeep._start(ids, me.id));
+        taken := taken + cardinality(ids);
+    end loop;
+end $$;

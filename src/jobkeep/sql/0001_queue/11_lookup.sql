@@ -1,0 +1,87 @@
+-- The WHERE clause for a set of filters, with literals so that each query gets a plan of its own.
+create function jobkeep._job_condition(filters jsonb) returns text language sql stable as $$
+    select coalesce(string_agg(case key
+        when 'id' then format('id = any(%L::bigint[])', jobkeep._ids(value))
+        when 'bundle' then format('bundle_id = any(%L::bigint[])', jobkeep._ids(value))
+        when 'before' then format('id < %L::bigint', value::bigint)
+        when 'started_before' then format('started_at < %L', value #>> '{}')
+        when 'finished_before' then format('finished_at < %L', value #>> '{}')
+        when 'state' then '(' || coalesce((
+            select string_agg(case state
+                when 'ready' then $q$state in ('ready', 'held') or (state = 'scheduled' and run_at <= now())$q$
+                when 'scheduled' then $q$(state = 'scheduled' and run_at > now())$q$
+                else format('state = %L', state) end, ' or ')
+            from jsonb_array_elements_text(value) state), 'false') || ')'
+        else case when jsonb_array_length(value) = 1 then format('%I = %L', key, value->>0)
+            else format('%I = any(%L::text[])', key, jobkeep._texts(value)) end
+    end, ' and '), 'true')
+    from jsonb_each(filters)
+$$;
+
+-- Newest first. A page of large jobs ends early, with `more` set. `brief` leaves large values out.
+create function jobkeep._list_jobs(request jsonb) returns json language plpgsql stable set jit = off as $$
+declare
+    brief boolean := request->'brief';
+    j record;
+    job text;
+    jobs text[] := '{}';
+    bytes bigint := 0;
+begin
+    for j in execute format('select * from jobkeep._any_job where %s order by id desc limit %s',
+        jobkeep._job_condition(request->'filters'), (request->'limit')::bigint)
+    loop
+        exit when bytes > 32 * 1024 * 1024;
+        job := json_build_array(json_build_object(
+            'id', j.id, 'task', j.task, 'queue', j.queue, 'state', jobkeep._public_state(j.state, j.run_at),
+            'priority', -j.rank, 'origin', j.origin, 'meta', coalesce(j.meta, '{}'), 'bundle', j.bundle_id,
+            'attempt', j.attempt, 'max_attempts', j.max_attempts, 'crashes', coalesce(j.crashes, 0),
+            'repairs', coalesce(j.repairs, '[]'), 'progress', j.progress, 'worker', j.worker_id,
+            'checkpoint', case when not brief then j.checkpoint end, 'enqueued_at', j.enqueued_at,
+            'scheduled_for', j.scheduled_for, 'run_at', j.run_at, 'expires_at', j.expires_at,
+            'started_at', j.started_at, 'finished_at', j.finished_at, 'args', '{}'::json),
+            case when brief and j.size > 2000 then '{}' else j.args end,
+            case when not brief or pg_column_size(j.result) < 200 then j.result end,
+            coalesce(case when brief then j.errors[cardinality(j.errors):] else j.errors end, '{}'));
+        jobs := array_append(jobs, job);
+        bytes := bytes + octet_length(job);
+    end loop;
+    return concat('{"jobs":[', array_to_string(jobs, ','), '],"more":', to_json(bytes > 32 * 1024 * 1024), '}');
+end $$;
+
+create function jobkeep._count_jobs(request jsonb) returns json language plpgsql stable set jit = off as $$
+declare
+    total bigint;
+begin
+    execute format('select count(*) from jobkeep._any_job where %s', jobkeep._job_condition(request->'filters'))
+    into total;
+    return to_json(total);
+end $$;
+
+-- [state, task, result, last error] of a job that has stopped; [] before that; null if there is none.
+create function jobkeep._result(request jsonb) returns json language plpgsql stable as $$
+declare
+    job_id bigint := request->'id';
+begin
+    return coalesce(
+        (select json_build_array(state, task, result, errors[cardinality(errors)]) from jobkeep.history where id = job_id),
+        (select '[]'::json from jobkeep.job where id = job_id), 'null');
+end $$;
+
+-- Those of these jobs and bundles that have stopped or are gone.
+create function jobkeep._stopped(request jsonb) returns json language plpgsql stable as $$
+begin
+    return to_json(array(
+        select id from unnest(jobkeep._ids(request->'ids')) id where jobkeep._outcome(id) is not null));
+end $$;
+
+create function jobkeep._pause(request jsonb) returns json language plpgsql as $$
+begin
+    insert into jobkeep.queue (name, paused) values (request->>'queue', (request->'paused')::boolean)
+    on conflict (name) do update set paused = excluded.paused;
+    perform jobkeep._notify_all();
+    return 'null';
+end $$;
+
+create function jobkeep._paused(request jsonb) returns json language sql stable as $$
+    select to_json(array(select name from jobkeep.queue where paused order by name))
+$$;

@@ -1,0 +1,1 @@
+"""Runs jobs. `engine` ties the parts together. Nothing is imported here: helper processes must start fast."""
