@@ -67,8 +67,8 @@ begin
         if jobkeep._promote() then
             wake_at := began;
         end if;
-        if (select true from jobkeep.chore order by id limit 1) and jobkeep._do_chores() then
-            wake_at := began;
+        if (select true from jobkeep.chore order by id limit 1) then
+            wake_at := case when jobkeep._do_chores() then began else wake_at end;
         end if;
     end if;
     if me.limited_tasks = '{}' then
