@@ -24,9 +24,12 @@ from jobkeep._storage.address import check_schema, find_url, normalize_url
 from jobkeep._storage.call import Backend, Op, ask, awaitable, blocking
 from jobkeep._storage.database import Database
 from jobkeep._storage.enqueue import Prepared
+from jobkeep._storage.session import connect
 from jobkeep._task import Task
 
 if TYPE_CHECKING:
+    import psycopg
+
     from jobkeep.worker.background import BackgroundWorker
     from jobkeep.worker.settings import WorkerOptions
 
@@ -153,6 +156,10 @@ class App(Registry):
         if inspect.iscoroutinefunction(callback):
             raise ArgumentError("a listener is a plain function; in async code, await handle.await_()")
         return self.listeners.add(id_of("target", target), callback)
+
+    def connect(self) -> psycopg.Connection[Any]:
+        """A new connection to the app's database, in autocommit mode, for the caller to use and close."""
+        return connect(self.url)
 
     def migrate(self) -> list[int]:
         """Create or upgrade the schema, and give the versions applied. Safe from many processes at once."""
