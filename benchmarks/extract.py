@@ -31,7 +31,7 @@ from jobkeep._embedded import temporary_cluster
 
 # In place of this folder, where `extract` would be this file.
 sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
-from extract import samples
+from extract import samples  # noqa: E402
 
 CORES = len(psutil.Process().cpu_affinity()) if sys.platform == "linux" else os.cpu_count()
 SPEED_TARGET = 2.0
@@ -69,7 +69,7 @@ def poppler(*command):
 
 
 def run_poppler(url, folder):
-    """Pages a second of pdfinfo, pdftotext and one insert for each file, on all cores, with no search index."""
+    """Pages a second of pdfinfo, pdftotext and an insert for each file, on all cores, with no index."""
     local, connections = threading.local(), []
 
     def store(path):

@@ -1,6 +1,5 @@
 import os
 import shutil
-import time
 from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
@@ -76,15 +75,3 @@ def script_adapter(tmp_path, monkeypatch):
     adapters._installed.cache_clear()
     yield
     adapters._installed.cache_clear()
-
-
-@pytest.fixture
-def until():
-    def until(condition, seconds=60):
-        deadline = time.monotonic() + seconds
-        while not (value := condition()):
-            assert time.monotonic() < deadline, "the condition never held"
-            time.sleep(0.02)
-        return value
-
-    return until

@@ -47,8 +47,8 @@ class Pdf:
         """A font for `text`, and a function that spells a part of `text` in it."""
         codes = {character: code for code, character in enumerate(dict.fromkeys(text), 1)}
         pairs = " ".join(f"<{code:04x}> <{utf16(character).hex()}>" for character, code in codes.items())
-        cmap = f"begincmap 1 begincodespacerange <0000> <FFFF> endcodespacerange {len(codes)} beginbfchar {pairs}"
-        number = self.stream(f"{cmap} endbfchar endcmap".encode())
+        cmap = f"begincmap 1 begincodespacerange <0000> <FFFF> endcodespacerange {len(codes)} beginbfchar"
+        number = self.stream(f"{cmap} {pairs} endbfchar endcmap".encode())
         font = UNEMBEDDED % {b"name": name, b"direction": direction, b"map": number}
         return font, lambda part: b"<%s>" % "".join(f"{codes[character]:04x}" for character in part).encode()
 

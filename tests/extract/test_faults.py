@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+from waits import until
 
 from jobkeep import extract
 
@@ -47,7 +48,7 @@ def test_a_faulty_parser_fails_its_file_alone_and_once(app, folder, write, query
         write(f"{fault}.script", "\n".join(script(60, p55=fault)))
     good = write("good.script", "fine")
 
-    summary = extract.run(app, folder, processes=3, timeout=5, memory_limit=300 * 2**20)
+    summary = extract.run(app, folder, processes=3, timeout=3, memory_limit=300 * 2**20)
 
     assert {os.path.basename(group.examples[0][0]): reason for reason, group in summary.failed.items()} == {
         "hang.script": "timed out",
@@ -64,31 +65,27 @@ def test_a_crash_is_recorded_with_nobody_waiting(app, write):
     path = write("a.script", "crash")
     extract.enqueue(app, path)
     app.include(extract.tasks())
-    app.work(until_idle=True, processes=1)
+    app.work(until_idle=True, children=1)
     assert (extract.get(app, path).status, extract.get(app, path).reason) == ("failed", "crashed")
 
 
 def test_the_timeout_is_for_a_page_and_not_for_the_document(app, write):
-    lines = ["sleep 0.1"] * 60
+    lines = ["sleep 0.1"] * 45
     path = write("slow.script", "\n".join(lines))
-    assert extract.run(app, path, timeout=5).failed == {}
+    assert extract.run(app, path, timeout=4).failed == {}
     assert extract.get(app, path).pages == lines
 
 
-def test_killed_at_page_400_of_500_then_run_again(app, write, query, until, tmp_path):
+def test_killed_at_page_400_of_500_then_run_again(app, write, query, tmp_path):
     gate, notes = tmp_path / "gate", tmp_path / "notes"
     lines = script(500, p1=f"note {notes}", p400=f"note {notes}", p410=f"wait {gate}")
     path = write("long.script", "\n".join(lines))
     with command(app, path) as process:
-        until(
-            lambda: (
-                query("select count(*) from pages")[0][0] >= 400
-                or (notes.exists() and notes.read_text().count("read") == 2)
-            )
-        )
-        until(lambda: query("select count(*) from pages")[0][0] > 350)
-        saved = query("select count(*) from pages")[0][0]
+        # A busy machine may end a run early, and so short of page 400.
+        until(lambda: notes.exists() and notes.read_text().count("read") == 2)
+        until(lambda: query("select count(*) from pages")[0][0] >= 360)
         kill(process)
+    [(saved,)] = query("select count(*) from pages")
     gate.touch()
 
     assert extract.run(app, path).pages == 500
@@ -97,9 +94,7 @@ def test_killed_at_page_400_of_500_then_run_again(app, write, query, until, tmp_
     assert app.jobs.count(task="jobkeep.extract.document") == 1
 
 
-def test_a_replacement_is_unseen_until_whole_even_if_the_file_changes_again(
-    app, write, query, until, tmp_path
-):
+def test_a_replacement_is_unseen_until_whole_even_if_the_file_changes_again(app, write, query, tmp_path):
     path = write("a.script", "first version")
     extract.run(app, path)
     write("a.script", "\n".join(script(200, p120=f"wait {tmp_path / 'never'}")))
@@ -116,7 +111,7 @@ def test_a_replacement_is_unseen_until_whole_even_if_the_file_changes_again(
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
-def test_stopping_the_command_keeps_its_place(app, write, query, until, stop):
+def test_stopping_the_command_keeps_its_place(app, write, query, stop):
     path = write("a.script", "\n".join(["sleep 0.004"] * 600))
     with command(app, path) as process:
         until(lambda: query("select count(*) from pages")[0][0])
@@ -137,21 +132,20 @@ def test_retrying_a_failed_job_by_hand_loses_no_page(app, write, tmp_path):
     notes.parent.mkdir()
     assert app.jobs.retry(state="failed") == 1
     app.include(extract.tasks())
-    app.work(until_idle=True, processes=1)
+    app.work(until_idle=True, children=1)
     assert (extract.get(app, path).status, extract.get(app, path).pages) == ("extracted", lines)
 
 
-def test_a_lost_connection_is_no_failure(app, write, query, until, tmp_path):
+def test_a_lost_connection_is_no_failure(app, write, query, tmp_path):
     gate = tmp_path / "gate"
     lines = script(120, p70=f"wait {gate}")
     batch = extract.enqueue(app, write("a.script", "\n".join(lines)))
     app.include(extract.tasks())
-    with app.running(processes=1):
+    with app.running(children=1):
         until(lambda: query("select count(*) from pages")[0][0])
-        assert query(
-            "select count(pg_terminate_backend(pid)) from pg_stat_activity where application_name = %s",
-            "jobkeep extract",
-        ) != [(0,)]
+        # The child's connection is the only one that ends its own transactions.
+        cut = "select count(pg_terminate_backend(pid)) from pg_stat_activity where query = 'COMMIT'"
+        assert query(cut) != [(0,)]
         gate.touch()
         assert batch.wait(timeout=60).extracted == 1
     assert query("select number, text from pages order by number") == list(enumerate(lines, 1))

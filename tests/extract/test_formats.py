@@ -63,7 +63,8 @@ def test_docx_body_tables_boxes_and_notes(read, metadata):
     box = f"<w:txbxContent>{paragraph('boxed')}</w:txbxContent>"
     body = (
         paragraph("He", "llo", "<w:tab/>", "there")
-        + "<w:p><w:del><w:r><w:delText>old</w:delText></w:r></w:del><w:ins><w:r><w:t>new</w:t></w:r></w:ins></w:p>"
+        + "<w:p><w:del><w:r><w:delText>old</w:delText></w:r></w:del>"
+        + "<w:ins><w:r><w:t>new</w:t></w:r></w:ins></w:p>"
         + f"<w:tbl><w:tr><w:tc>{paragraph('a')}</w:tc><w:tc>{paragraph('b')}</w:tc></w:tr></w:tbl>"
         + paragraph("end", '<w:br w:type="page"/>')
         + paragraph("<w:lastRenderedPageBreak/>", "two", "<w:lastRenderedPageBreak/>", "three")

@@ -160,7 +160,7 @@ def test_enqueueing_twice_adds_no_second_job_and_any_worker_finishes(app, folder
 
     with closing(jobkeep.App(app.url, schema=app.schema)) as elsewhere:
         elsewhere.include(extract.tasks())
-        elsewhere.work(until_idle=True, processes=1)
+        elsewhere.work(until_idle=True, children=1)
     assert second.wait(timeout=30).extracted == 2
 
 
@@ -197,3 +197,24 @@ def test_an_adapter_that_cannot_run_says_why_and_is_tried_again(app, write, scri
     assert extract.run(app, path).extracted == 1
     document = extract.get(app, path)
     assert (document.pages, document.repairs) == (["bad metadata"], [Repair("metadata", 0)])
+
+
+def test_many_files_make_one_bundle_and_a_task_lends_its_origin(app, folder, write, query):
+    for number in range(2100):
+        write(f"{number}.txt", "x")
+
+    @app.task(name="load")
+    def load() -> int:
+        return extract.enqueue(app, folder).bundle
+
+    handle = load.using(origin="t7").enqueue()
+    app.work(until_idle=True)
+    [bundle] = app.bundles.list()
+    assert (bundle.id, bundle.total, app.jobs.count(bundle=bundle.id, origin="t7")) == (
+        handle.result(),
+        2100,
+        2100,
+    )
+    assert query("select origin, count(*) from documents where queued group by 1") == [("t7", 2100)]
+    assert app.bundles.cancel(bundle) == 2100
+    assert app.bundles.wait(bundle, 30).then_job is not None

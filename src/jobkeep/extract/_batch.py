@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -18,6 +17,7 @@ from jobkeep.extract._plan import Plan
 from jobkeep.extract._schema import Database, migrate
 from jobkeep.extract._summary import Summary, summarize
 from jobkeep.extract._tasks import (
+    BUNDLE_NAME,
     DEFAULT_MEMORY_LIMIT,
     DEFAULT_TIMEOUT,
     DOCUMENT_TASK,
@@ -34,6 +34,7 @@ OnProgress = Callable[[int, int], object]
 
 _POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 0.5
+_LONGEST_OUTAGE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Batch:
         """Waits until workers have ended every job. Raises `TimeoutError` after `timeout` seconds."""
         started = time.monotonic()
         while True:
-            done, total = self.progress()
+            done, total = self._progress_despite_outage()
             if progress:
                 progress(done, total)
             if done >= total:
@@ -65,6 +66,14 @@ class Batch:
             if timeout is not None and waited >= timeout:
                 raise TimeoutError(f"{total - done} of {total} documents are unfinished after {timeout} s")
             time.sleep(min(_POLL_SECONDS + waited / 100, _LONGEST_POLL_SECONDS))
+
+    def _progress_despite_outage(self) -> tuple[int, int]:
+        deadline = time.monotonic() + _LONGEST_OUTAGE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(jobkeep.DatabaseUnavailable):
+                return self.progress()
+            time.sleep(_LONGEST_POLL_SECONDS)
+        return self.progress()
 
     def summary(self) -> Summary:
         """What has become of the files so far."""
@@ -79,7 +88,7 @@ def enqueue(
     paths: Paths,
     *,
     origin: str | None = None,
-    then: jobkeep.Task[..., Any] | str | None = None,
+    then: jobkeep.Task[..., Any, Any] | str | None = None,
     force: bool = False,
     retry_failed: bool = False,
 ) -> Batch:
@@ -93,26 +102,36 @@ def enqueue(
     follow_up = Then(then) if isinstance(then, str) else then and Then(then.name, then.queue)
     migrate(app)
     with closing(extracting_app(app)) as own_app, closing(Database.connect(app)) as database:
-        document, settle = own_app.tasks[DOCUMENT_TASK], own_app.tasks[SETTLE_TASK]
         plan = Plan(app, database, origin, force, retry_failed)
-        bundle = None
         with database.connection.transaction():
             started_at = database.execute("select now()").fetchall()[0].now
-            jobs = (
-                document.prepare(escape(entry.source), document_id, entry.signature, force, follow_up)
-                for document_id, entry in plan.work(sources)
-            )
-            if (first := next(jobs, None)) is not None:
-                bundle = own_app.enqueue_bundle(
-                    "extract",
-                    itertools.chain([first], jobs),
-                    origin=origin,
-                    then=settle.prepare(),
-                    connection=database.connection,
-                ).id
-                plan.assign(bundle)
+            bundle = None
+            for needed in plan.work(sources):
+                arguments = [
+                    (escape(entry.source), document_id, entry.signature, force, follow_up)
+                    for document_id, entry in needed.items()
+                ]
+                bundle = _add_jobs(own_app, database, bundle, origin, arguments)
+                plan.assign(list(needed), bundle)
     bundles = [*plan.earlier_bundles, *([] if bundle is None else [bundle])]
     return Batch(bundle, app, bundles, plan.document_ids, started_at)
+
+
+def _add_jobs(
+    app: App,
+    database: Database,
+    bundle: int | None,
+    origin: str | None,
+    arguments: Sequence[Sequence[object]],
+) -> int:
+    """Starts the bundle or adds to it. No worker sees it before the commit, so it cannot end early."""
+    task, connection = app.tasks[DOCUMENT_TASK], database.connection
+    if bundle is None:
+        jobs, settle = (task.prepare(*some) for some in arguments), app.tasks[SETTLE_TASK].prepare()
+        return app.enqueue_bundle(BUNDLE_NAME, jobs, origin=origin, then=settle, connection=connection).id
+    member = task.using(bundle=bundle)
+    app.enqueue_many((member.prepare(*some) for some in arguments), connection=connection)
+    return bundle
 
 
 def run(
@@ -120,7 +139,7 @@ def run(
     paths: Paths,
     *,
     origin: str | None = None,
-    then: jobkeep.Task[..., Any] | str | None = None,
+    then: jobkeep.Task[..., Any, Any] | str | None = None,
     force: bool = False,
     retry_failed: bool = False,
     processes: int | None = None,
@@ -146,14 +165,14 @@ def extracting_app(
     app: App, timeout: float = DEFAULT_TIMEOUT, memory_limit: int = DEFAULT_MEMORY_LIMIT
 ) -> App:
     """An app on the same database with the extraction tasks alone."""
-    own_app = App(app.url, schema=app.schema)
+    own_app = App(app.url, schema=app.schema, direct_url=app.direct_url, keep=app.keep)
     own_app.include(tasks(timeout=timeout, memory_limit=memory_limit))
     return own_app
 
 
 def worker_options(processes: int | None) -> dict[str, Any]:
     processes = processes or _cores()
-    return {"queues": [QUEUE], "processes": processes, "concurrency": processes}
+    return {"queues": [QUEUE], "children": processes, "concurrency": processes}
 
 
 def _cores() -> int:
@@ -162,6 +181,9 @@ def _cores() -> int:
 
 def _storable_origin(origin: str | None) -> str | None:
     if origin is None:
+        # In a task, the jobs would inherit its origin, and their documents must be deleted with them.
+        with suppress(jobkeep.ConfigurationError):
+            return jobkeep.current_job().origin
         return None
     if not (stored := jobkeep.sanitize_text(origin)):
         raise jobkeep.UnstorableError(f"the origin {origin!r} has nothing that can be stored")

@@ -11,7 +11,7 @@ from jobkeep import App, ArgumentError, sanitize_text
 from jobkeep.extract._files import PathLike, readable, to_source
 from jobkeep.extract._plan import document_key
 from jobkeep.extract._schema import Database
-from jobkeep.extract._tasks import DOCUMENT_TASK, SETTLE_TASK
+from jobkeep.extract._tasks import BUNDLE_NAME, DOCUMENT_TASK, SETTLE_TASK
 from jobkeep.extract._values import Document, Hit
 
 LONGEST_QUERY = 1_000
@@ -31,7 +31,8 @@ _SEARCH = """
     with query as (
         select websearch_to_tsquery('english', {schema}.searchable(%s)) as words
     ), best as (
-        select distinct on (document_id, page) document_id, page, text, ts_rank(passages.words, query.words, 1) as rank
+        select distinct on (document_id, page) document_id, page, text,
+            ts_rank(passages.words, query.words, 1) as rank
         from query, {schema}.passages
         where passages.words @@ query.words
             and (%s::text is null or document_id in (select id from {schema}.documents where origin = %s))
@@ -94,14 +95,9 @@ def delete(app: App, *, origin: str) -> int:
         return 0
     with closing(Database.connect(app)) as database, database.connection.transaction():
         database.lock(f"plan {origin}")
-        for bundle in _bundles(app, origin):
-            app.bundles.delete(bundle)
+        app.bundles.delete(name=BUNDLE_NAME, origin=origin)
         app.jobs.delete(origin=origin, task=[DOCUMENT_TASK, SETTLE_TASK])
         return database.execute("delete from {schema}.documents where origin = %s", origin).rowcount
-
-
-def _bundles(app: App, origin: str) -> list[int]:
-    return [bundle.id for bundle in app.bundles.list(origin=origin) if bundle.name == "extract"]
 
 
 def listing(app: App, status: str, origin: str | None) -> Iterator[dict[str, str | None]]:

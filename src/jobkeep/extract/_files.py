@@ -158,7 +158,7 @@ def _remote_signature(details: dict[str, Any]) -> str | None:
 
 @contextmanager
 def open_source(source: str) -> Iterator[BinaryIO]:
-    """The file, open and local. A remote one is copied to a file with no name, which no crash leaves behind."""
+    """The file, open and local. A remote one is copied to a nameless file, which no crash leaves behind."""
     try:
         file = _download(source) if _URL.match(source) else open(source, "rb")  # noqa: SIM115
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:

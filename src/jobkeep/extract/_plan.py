@@ -31,7 +31,6 @@ class Plan:
     ) -> None:
         self.document_ids = array("q")
         self.earlier_bundles: set[int] = set()
-        self._to_queue = array("q")
         self._app = app
         self._database = database
         self._origin = origin
@@ -39,33 +38,34 @@ class Plan:
         self._retry_failed = retry_failed
         self._is_unfinished = functools.cache(self._bundle_is_unfinished)
 
-    def work(self, roots: list[str]) -> Iterator[tuple[int, Entry]]:
-        """The documents that need a job."""
+    def work(self, roots: list[str]) -> Iterator[dict[int, Entry]]:
+        """The documents that need a job, by id, some at a time."""
         self._database.lock(f"plan {self._origin or ''}")
         entries = map(_with_type_checked, _walk_each_once(roots))
         while chunk := list(itertools.islice(entries, _CHUNK)):
             by_key = {document_key(entry.source, self._origin): entry for entry in chunk}
+            needed = {}
             for row in self._rows(by_key):
                 self.document_ids.append(row.id)
                 if row.queued and self._is_unfinished(row.bundle_id):
                     self.earlier_bundles.add(row.bundle_id)
                 elif self._needs_reading(row, by_key[row.key]):
-                    self._to_queue.append(row.id)
-                    yield row.id, by_key[row.key]
+                    needed[row.id] = by_key[row.key]
+            if needed:
+                yield needed
 
-    def assign(self, bundle: int) -> None:
-        """Hands the documents that `work` gave to the bundle that has their jobs."""
-        for start in range(0, len(self._to_queue), _CHUNK):
-            self._database.execute(
-                """
-                update {schema}.documents set queued = true, bundle_id = %s, reason = null, error = null,
-                    status = case when hash is null then 'pending' when pages_needing_ocr > 0 then 'needs_ocr'
-                        else 'extracted' end
-                where id = any(%s::bigint[])
-                """,
-                bundle,
-                self._to_queue[start : start + _CHUNK].tolist(),
-            )
+    def assign(self, document_ids: list[int], bundle: int) -> None:
+        """Hands documents to the bundle that has their jobs."""
+        self._database.execute(
+            """
+            update {schema}.documents set queued = true, bundle_id = %s, reason = null, error = null,
+                status = case when hash is null then 'pending' when pages_needing_ocr > 0 then 'needs_ocr'
+                    else 'extracted' end
+            where id = any(%s::bigint[])
+            """,
+            bundle,
+            document_ids,
+        )
 
     def _rows(self, entries: dict[bytes, Entry]) -> list[Any]:
         select = """
@@ -85,8 +85,8 @@ class Plan:
                 """
                 insert into {schema}.documents (origin, key, source, status, reason, error)
                 select %s, * from unnest(%b::bytea[], %b::text[], %b::text[], %b::text[], %b::text[])
-                on conflict (key) do update
-                    set status = excluded.status, reason = excluded.reason, error = excluded.error, signature = null
+                on conflict (key) do update set status = excluded.status, reason = excluded.reason,
+                    error = excluded.error, signature = null
                 returning id, key, status, reason, signature, queued, bundle_id
                 """,
                 self._origin,

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import psycopg
-from psycopg import sql
 from psycopg.rows import namedtuple_row
 
 from jobkeep import App, ConfigurationError, MigrationNeeded
@@ -21,14 +19,7 @@ class Database(NamedTuple):
 
     @classmethod
     def connect(cls, app: App) -> Database:
-        # No prepared statements, which some poolers lose. The SQL functions keep their own plans.
-        connection = psycopg.connect(
-            app.url,
-            autocommit=True,
-            prepare_threshold=None,
-            client_encoding="utf8",
-            fallback_application_name="jobkeep extract",
-        )
+        connection = app.connect()
         connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         return cls(connection, app.schema)
 
@@ -38,7 +29,7 @@ class Database(NamedTuple):
     def execute(self, query: str, *parameters: object) -> psycopg.Cursor[Any]:
         cursor = self.connection.cursor(row_factory=namedtuple_row)
         try:
-            return cursor.execute(query.format(schema=_quoted(self.schema)), parameters)
+            return cursor.execute(query.format(schema=f'"{self.schema}"'), parameters)
         except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName) as error:
             raise MigrationNeeded(
                 f"schema {self.schema!r} has no documents yet: run `jobkeep extract PATH`, "
@@ -49,11 +40,6 @@ class Database(NamedTuple):
         """Takes turns with others that have the same purpose, until the transaction ends."""
         name = f"jobkeep.extract {self.schema} {purpose}"
         self.execute("select pg_advisory_xact_lock(hashtextextended(%s, 0))", name)
-
-
-@functools.cache
-def _quoted(schema: str) -> str:
-    return sql.Identifier(schema).as_string().replace("%", "%%")
 
 
 def migrate(app: App) -> None:

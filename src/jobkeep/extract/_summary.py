@@ -49,7 +49,7 @@ class Summary(Struct):
             f", {self.ocr_pages:,} of them by OCR" if self.ocr_pages else ""
         )
         if self.pages_needing_ocr:
-            yield f"Needs OCR: {_counted(self.pages_needing_ocr, 'page')}. Install Tesseract and run this again."
+            yield f"Needs OCR: {_counted(self.pages_needing_ocr, 'page')}. Install Tesseract and run again."
         places = f" in {_counted(self.repaired_documents, 'document')}" if self.repairs else ""
         yield _counted(self.repairs, "repair") + places
         for status, groups in (("failed", self.failed), ("skipped", self.skipped)):

@@ -19,6 +19,7 @@ from jobkeep.extract._values import Reason, SourceUnavailable, Unreadable
 from jobkeep.extract.adapters import ocr
 
 QUEUE = "extract"
+BUNDLE_NAME = "extract"
 DOCUMENT_TASK = "jobkeep.extract.document"
 SETTLE_TASK = "jobkeep.extract.settle"
 DEFAULT_TIMEOUT = 120.0
@@ -129,8 +130,13 @@ def _store(
             if version is None:
                 job.progress(run.pages[-1].number, run.pages[-1].page_count)
             elif then is not None:
-                payload = msgspec.json.encode({"document_id": document.id})
-                job.app.enqueue_json(then.task, payload, queue=then.queue, connection=database.connection)
+                _enqueue_follow_up(job.app, database, then, document.id)
+
+
+def _enqueue_follow_up(app: App, database: Database, then: Then, document_id: int) -> None:
+    payload = msgspec.json.encode({"document_id": document_id})
+    options: dict[str, Any] = {} if then.queue is None else {"queue": then.queue}
+    app.enqueue_json(then.task, payload, connection=database.connection, **options)
 
 
 def settle_bundle() -> None:
@@ -151,7 +157,10 @@ def record_failed_jobs(app: App, bundle: int) -> None:
 
 
 def _failed_jobs(app: App, bundle: int) -> Iterator[jobkeep.Job]:
-    yield from app.jobs.list(bundle=bundle, task=DOCUMENT_TASK, state="failed")
+    before = None
+    while page := app.jobs.list(bundle=bundle, task=DOCUMENT_TASK, state="failed", before=before):
+        yield from page
+        before = page[-1].id
 
 
 def _explain(error: jobkeep.JobError) -> tuple[str, str]:

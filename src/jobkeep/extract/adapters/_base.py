@@ -1,4 +1,4 @@
-"""What the built-in adapters share. Each imports its library on first use, so a worker loads what it needs."""
+"""What the built-in adapters share. Each imports its library on first use, to start workers quickly."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ def _provider() -> _FontProvider:
 
 
 class _FontProvider(pypdfium2.PdfSysfontBase):  # type: ignore[misc]
-    """The callbacks of PDFium's `FPDF_SYSFONTINFO`. Stand-ins have small handles, where others are pointers."""
+    """The callbacks of PDFium's `FPDF_SYSFONTINFO`. Stand-ins have small handles; others have pointers."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -65,7 +65,7 @@ def _without_marks(text_page: Any, characters: str, start: int, end: int) -> str
 
 
 def _reading_order(text_page: Any, characters: str) -> list[tuple[int, int]]:
-    """The spans of the page's lines. PDFium orders vertical lines from the left, but they are read from the right."""
+    """The spans of the lines. PDFium orders vertical ones from the left, but they are read from the right."""
     ordered: list[tuple[int, int]] = []
     columns: list[tuple[float, tuple[int, int]]] = []
     top = 0.0
