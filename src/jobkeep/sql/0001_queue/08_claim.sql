@@ -50,7 +50,7 @@ begin
         where id = any(ids)
         returning '[' || id || ',' || token || ',' || to_json(task) || ',' || to_json(queue) || ',' || -rank
             || ',' || attempt || ',' || (date_part('epoch', scheduled_for) * 1e6)::bigint || ',' || args
-            || case when num_nonnulls(origin, max_attempts, bundle_id, then_of, meta, checkpoint, crashes,
+            || case when num_nonnulls(origin, max_attempts, bundle_id, then_of, meta, checkpoint_version, crashes,
                 expires_at) = 0 then ']'
             else ',' || substr(json_build_array(origin, max_attempts, coalesce(bundle_id, then_of), meta, checkpoint,
                 coalesce(checkpoint_version, 0), jobkeep._is_suspect(crashes, crashes_forgiven, solo_crashes),
