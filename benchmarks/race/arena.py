@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -41,6 +43,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=self._output,
             stderr=self._errors,
+            process_group=0,
         )
 
     def result(self, timeout: float) -> Any:
@@ -60,14 +63,14 @@ class Child:
         failure.add_note(printed[-4000:])
         return failure
 
-    def megabytes(self) -> float:
-        """Resident memory, with that of any process it started."""
+    def megabytes(self) -> list[float]:
+        """Its resident memory, then that of each process it started."""
         process = psutil.Process(self.process.pid)
-        return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]) / 1e6
+        return [each.memory_info().rss / 1e6 for each in [process, *process.children(recursive=True)]]
 
     def close(self) -> None:
-        with self._output, self._errors, self.process:
-            self.process.kill()
+        with self._output, self._errors, self.process, suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
 
 
 class Trial:

@@ -34,14 +34,14 @@ async def fill(queue: Adapter, count: int) -> None:
     await queue.fill(count)
 
 
-def work(queue: Adapter, tally: str, number: int, workers: int, body: str, concurrency: int) -> None:
+def work(queue: Adapter, tally: str, number: int, workers: int, body: str, concurrency: int) -> Any:
     shared = Tally(Path(tally))
     cells = shared.of_worker(number)
     cells[READY] = 1
     # No worker begins while another is still importing.
     while shared.ready < workers:
         time.sleep(0.002)
-    queue.work(make_body(body, cells), concurrency)
+    return queue.work(make_body(body, cells), concurrency)
 
 
 async def enqueue_singly(queue: Adapter, seconds: float, callers: int) -> dict[str, float]:

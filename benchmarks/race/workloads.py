@@ -110,7 +110,8 @@ def idle_memory(cell: Cell) -> Figure:
         _await_first_task(trial)
         trial.expect_succeeded(1)
         time.sleep(0.3)
-        return Figure(trial.workers[0].megabytes(), "resident, after one job")
+        sizes = trial.workers[0].megabytes()
+    return Figure(sum(sizes), f"resident, by process: {' + '.join(f'{size:.1f}' for size in sizes)}")
 
 
 def memory_growth(cell: Cell) -> Figure:
@@ -126,7 +127,7 @@ def memory_growth(cell: Cell) -> Figure:
 def _memory_after(trial: Trial, jobs: int) -> float:
     if not trial.wait(lambda: trial.tally.ran >= jobs, PATIENCE + jobs / SLOWEST_RATE, pause=0.01):
         raise trial.workers[0].failure(f"only {trial.tally.ran:,} of {jobs:,} jobs ran in time")
-    return trial.workers[0].megabytes()
+    return sum(trial.workers[0].megabytes())
 
 
 _LIST_DEPENDENCIES = """

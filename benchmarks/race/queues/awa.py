@@ -37,7 +37,7 @@ class Queue(Adapter):
         unique = {"by_args": True} if self.kind is Kind.UNIQUE else None
         await self.client.enqueue_many_copy(batch, kind="job", unique_opts=unique)
 
-    async def serve(self, body: Body, concurrency: int) -> None:
+    async def work(self, body: Body, concurrency: int) -> None:
         await self.connect()
 
         @self.client.task(Numbered, kind="job")

@@ -1,11 +1,9 @@
 """What the workloads need from a queue."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from typing import Any, ClassVar
-
-import uvloop
 
 Arguments = dict[str, Any]
 Body = Callable[[], Any]
@@ -63,11 +61,8 @@ class Adapter(ABC):
     async def enqueue_many(self, batch: list[Arguments]) -> None: ...
 
     @abstractmethod
-    async def serve(self, body: Body, concurrency: int) -> None:
-        """Run `body` for each job, until the process is killed."""
-
-    def work(self, body: Body, concurrency: int) -> None:
-        uvloop.run(self.serve(body, concurrency))
+    def work(self, body: Body, concurrency: int) -> Awaitable[None] | None:
+        """Run `body` for each job, until the process is killed. This may be an `async def`."""
 
     async def fill(self, count: int) -> None:
         """Store a backlog. This is not timed."""

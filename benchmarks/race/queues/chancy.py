@@ -55,7 +55,7 @@ class Queue(Adapter):
         async with self.app.pool.connection() as connection:
             await connection.execute(_COPY_JOB, [count - 1])
 
-    async def serve(self, body: Body, concurrency: int) -> None:
+    async def work(self, body: Body, concurrency: int) -> None:
         await self.connect(POOL_SIZE)
         Queue.body = body
         rate = {"rate_limit": RATE_LIMIT, "rate_limit_window": 1} if self.kind is Kind.RATED else {}

@@ -88,9 +88,9 @@ class Queue(Adapter):
             numbers = range(start, min(start + FILL_BATCH, count))
             await self.app.aenqueue_many(task.prepare(n) for n in numbers)
 
-    async def serve(self, body: Body, concurrency: int) -> None:
+    def work(self, body: Body, concurrency: int) -> None:
         self._declare(body)
-        await self.app.awork(concurrency=concurrency)
+        self.app.work(concurrency=concurrency)
 
     def stored(self, connection: Any) -> int:
         return self.app.jobs.count()

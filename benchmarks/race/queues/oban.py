@@ -54,7 +54,7 @@ class Queue(Adapter):
         async with self.pool.connection() as connection:
             await connection.execute(_COPY_JOB, [count - 1])
 
-    async def serve(self, body: Body, concurrency: int) -> None:
+    async def work(self, body: Body, concurrency: int) -> None:
         await self.connect(POOL_SIZE)
         Task.body = body
         async with Oban(pool=self.pool, queues={"default": concurrency}):

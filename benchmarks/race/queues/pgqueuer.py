@@ -33,7 +33,7 @@ class Queue(Adapter):
         else:
             await self.queries.enqueue(*columns)
 
-    async def serve(self, body: Body, concurrency: int) -> None:
+    async def work(self, body: Body, concurrency: int) -> None:
         if concurrency >= _POOL_PAYS_FROM:
             pool = await asyncpg.create_pool(self.url, min_size=POOL_SIZE, max_size=POOL_SIZE)
             self.queries = Queries.from_asyncpg_pool(pool)

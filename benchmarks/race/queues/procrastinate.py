@@ -58,7 +58,7 @@ class Queue(Adapter):
         keys = LIMIT_KEYS if keyed else None
         await self.app.connector.execute_query_async(_COPY_JOB, keys=keys, copies=count - 1)
 
-    async def serve(self, body: Body, concurrency: int) -> None:
+    async def work(self, body: Body, concurrency: int) -> None:
         await self.connect(POOL_SIZE)
         self.body = body
         await self.app.run_worker_async(concurrency=concurrency)

@@ -1,0 +1,91 @@
+"""The benchmark harness runs, and its table draws the right conclusions."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+@pytest.fixture
+def summarize(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    from race import report, rows
+
+    def summarize(name, figures):
+        cells = {
+            row: {
+                queue: {"error": "hung"} if value is None else {"value": value}
+                for queue, value in line.items()
+            }
+            for row, line in figures.items()
+        }
+        return report.summarize(rows.ROWS[name], cells)
+
+    return summarize
+
+
+@pytest.mark.parametrize(
+    ("name", "figures", "ratio", "verdict"),
+    [
+        ("drain-10", {"drain-10": {"jobkeep": 400, "oban": 50, "awa": 100}}, 4, "met"),
+        ("drain-10", {"drain-10": {"jobkeep": 300, "oban": None, "awa": 100}}, 3, "missed"),
+        ("drain-10", {"drain-10": {"jobkeep": None, "awa": 100}}, None, "missed"),
+        ("drain-10", {"drain-10": {"jobkeep": 400}}, None, None),
+        ("latency", {"latency": {"jobkeep": 2, "oban": 3, "awa": 9}}, 1.5, "missed, but past 1.5x"),
+        ("drain-def", {"drain-def": {"jobkeep": 200}, "drain-10": {"jobkeep": 900, "awa": 100}}, 2, "met"),
+        ("bundle", {"bundle": {"jobkeep": 60}, "four-workers": {"jobkeep": 100}}, None, "missed: 60%"),
+        ("pickup-held", {"pickup-held": {"jobkeep": 3}, "pickup-empty": {"jobkeep": 2}}, None, "met: 150%"),
+        (
+            "pickup-held",
+            {"pickup-held": {"jobkeep": 4}, "pickup-empty": {"jobkeep": 2}},
+            None,
+            "missed: 200%",
+        ),
+        ("drain-waiting", {"drain-waiting": {"jobkeep": 8000, "awa": 1000}}, 8, "missed"),
+        ("help", {"help": {"jobkeep": 150}}, None, "met"),
+    ],
+)
+def test_ratio_and_verdict(summarize, name, figures, ratio, verdict):
+    row = summarize(name, figures)
+    assert (row["ratio"], row["verdict"]) == (ratio, verdict)
+
+
+def test_a_quick_run_gives_a_table_and_a_chart(tmp_path):
+    results, chart = tmp_path / "results.json", tmp_path / "chart.svg"
+    rows = ["drain-100", "enqueue-one", "latency"]
+    table = subprocess.check_output(
+        [
+            sys.executable,
+            "-m",
+            "race",
+            "--quick",
+            "--queues=jobkeep",
+            f"--only={','.join(rows)}",
+            f"--json={results}",
+        ],
+        env={**os.environ, "PYTHONPATH": str(BENCHMARKS)},
+        text=True,
+    )
+    document = json.loads(results.read_text())
+    assert [row["name"] for row in document["rows"]] == rows
+    assert all(f"| `{name}` |" in table for name in rows)
+    assert (
+        document["setup"]["settings"]["fsync"] == document["setup"]["settings"]["synchronous_commit"] == "on"
+    )
+
+    # The peers are not installed here, so one is made up: half of jobkeep's figure.
+    document["setup"]["queues"]["peer"] = {"title": "<Peer>"}
+    cells = document["rows"][0]["cells"]
+    cells["peer"] = {"value": cells["jobkeep"]["value"] / 2}
+    results.write_text(json.dumps(document))
+    subprocess.run([sys.executable, BENCHMARKS / "chart.py", results, chart], check=True)
+    svg = ElementTree.parse(chart)
+    own, peer = (int(bar.get("width")) for bar in svg.iterfind(".//*[@class='bar']"))
+    assert own == 2 * peer
+    assert "<Peer>" in svg.getroot().itertext()
