@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Generator, Iterator
-from contextlib import ExitStack, closing
 from time import monotonic
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
@@ -128,14 +127,10 @@ class Loop(Generic[T]):
 
     def _items(self) -> Generator[T, None, None]:
         walk = self._start()
-        with ExitStack() as cleanup:
-            cleanup.callback(walk.leave)
+        try:
             if walk.position.finished:
                 return
-            reading = walk.open()
-            pairs = reading.pairs
-            if reading.is_async:
-                pairs = cleanup.enter_context(closing(reading.blocking()))
+            pairs = walk.open(blocking=True).pairs
             if self._transactions:
                 while (item := finish_now(self._advance(walk, pairs, False))) is not _END:
                     yield item
@@ -156,6 +151,8 @@ class Loop(Generic[T]):
                 if signal.stopping:
                     raise Interrupted
             walk.finish()
+        finally:
+            walk.leave()
 
     async def _advance(self, walk: Walk, pairs: Any, is_async: bool) -> Any:
         """Counts the current item and returns the next, or `_END`."""

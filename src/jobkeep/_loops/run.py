@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from typing import TYPE_CHECKING, Any
 
 from jobkeep._errors import ConfigurationError, OutcomeUnknown
@@ -26,8 +27,8 @@ def run_of(job: RunningJob | None) -> Run:
     with _creating:
         if job.loops is None:
             job.loops = Run(job)
-        run: Any = job.loops
-    return run  # type: ignore[no-any-return]
+        run: Run = job.loops
+    return run
 
 
 def job_state(job: RunningJob) -> dict[str, Any]:
@@ -54,7 +55,7 @@ class Run:
         self._saved: tuple[int, str] | None = None
         self._saved_place = self._place()
         self._shown: tuple[Position, int | None] | None = None
-        self._reported: tuple[int, int | None] | None = None
+        self._reported: tuple[int, int | None, None] | None = None
 
     def use_state(self) -> dict[str, Any]:
         with self.lock:
@@ -119,16 +120,18 @@ class Run:
     def show_progress_of(self, position: Position, total: int | None) -> None:
         with self.lock:
             self._shown = position, total
-            self._report()
+            self._report(new_loop=True)
 
-    def _report(self) -> None:
-        """A task that reports its own progress is left to do so."""
-        if self.job is None or self._shown is None or self.job.reported != self._reported:
+    def _report(self, *, new_loop: bool = False) -> None:
+        job = self.job
+        # A task that reports its own progress is left to do so.
+        if job is None or self._shown is None or job.last_progress is not self._reported:
             return
         position, total = self._shown
         done = position.mark[1]
-        self._reported = done, done if position.finished else total
-        self.job.progress(*self._reported)
+        if new_loop:
+            job._first_progress = done, time.monotonic()
+        job.last_progress = self._reported = done, done if position.finished else total, None
 
     def close(self) -> None:
         for reading in reversed([reading for reading in self.readings if not reading.is_async]):

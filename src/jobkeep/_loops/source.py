@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Generator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from jobkeep._errors import CursorError
@@ -64,10 +64,9 @@ def as_pair(pair: Any) -> tuple[Any, Any]:
 
 
 class Reading:
-    """A source that has been called. `pairs` is its sync or async iterator."""
+    """What a source has returned. `pairs` is its sync or async iterator."""
 
-    def __init__(self, source: Source[Any], cursor: Any) -> None:
-        opened: Any = source(cursor)
+    def __init__(self, opened: Any) -> None:
         self.is_async = isinstance(opened, AsyncIterable)
         if not self.is_async and not isinstance(opened, Iterable):
             if inspect.iscoroutine(opened):
@@ -84,21 +83,7 @@ class Reading:
             for pair in self.pairs:
                 yield pair
 
-    def blocking(self) -> Generator[Any, None, None]:
-        """Reads an async source from sync code, on an event loop of its own."""
-        if _in_event_loop():
-            raise SourceError("this source is async and an event loop is running: use `async for`")
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            run = runner.get_loop().run_until_complete
-            try:
-                while True:
-                    yield run(self._next())
-            except StopAsyncIteration:
-                return
-            finally:
-                run(self.aclose())
-
-    async def _next(self) -> Any:
+    async def next(self) -> Any:
         return await anext(self.pairs)
 
     def close(self) -> None:
@@ -111,6 +96,32 @@ class Reading:
                 closing = close()
                 if inspect.isawaitable(closing):
                     await closing
+
+
+class Blocking(Source[T]):
+    """Lets sync code read any source. An async one gets an event loop of its own."""
+
+    def __init__(self, source: Source[T]) -> None:
+        self._source = source
+
+    def __call__(self, cursor: Any = None) -> Pairs[T]:
+        opened = self._source(cursor)
+        if not isinstance(opened, AsyncIterable):
+            return opened
+        if _in_event_loop():
+            raise SourceError("this source is async and an event loop is running: use `async for`")
+        return self._pairs(Reading(opened))
+
+    def _pairs(self, reading: Reading) -> Iterator[tuple[T, Any]]:
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            run = runner.get_loop().run_until_complete
+            try:
+                while True:
+                    yield run(reading.next())
+            except StopAsyncIteration:
+                return
+            finally:
+                run(reading.aclose())
 
 
 def finish_now(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from time import monotonic
 from typing import Any
+
+import msgspec
 
 from jobkeep._errors import ConfigurationError, Interrupted
 from jobkeep._loops.walk import Walk
 from jobkeep._storage.drivers import driver_for
+
+_PROGRESS_SECONDS = 0.5
 
 
 class ItemTransactions:
@@ -17,6 +22,8 @@ class ItemTransactions:
         self.is_async: bool = self._driver.is_async
         self._transaction: Any = None
         self._walk: Walk | None = None
+        self._holds_row = False
+        self._progress_due = 0.0
 
     async def check(self, job: Any) -> None:
         """Refuses a connection on which the cursor could not commit with the body's writes."""
@@ -31,6 +38,7 @@ class ItemTransactions:
                 "select to_regprocedure($1) is not null", f"{self._schema}.identity()"
             )
             identity = installed and await self._value(f"select {self._schema}.identity()")
+            isolation = await self._value("select current_setting('transaction_isolation')")
         finally:
             await self._close(None)
         if identity != (await job.app.aidentity() if self.is_async else job.app.identity()):
@@ -38,6 +46,8 @@ class ItemTransactions:
                 "connection= must lead to the database that holds the jobs, since the cursor is committed "
                 "on it, but this one leads to another"
             )
+        # Such a transaction could not commit the cursor if anyone else wrote to the job's row meanwhile.
+        self._holds_row = isolation in ("repeatable read", "serializable")
 
     async def begin(self, walk: Walk) -> None:
         self._require_idle("the source left the connection in a transaction: commit in it, or use autocommit")
@@ -45,6 +55,19 @@ class ItemTransactions:
         walk.run.begin_transaction()
         self._walk, walk.inside_transaction = walk, True
         self._before = walk.position.mark, walk.run.counted_state, state
+        await self._open_item()
+        while self._holds_row:
+            try:
+                if await self._fenced("_hold_claim($1, $2)"):
+                    return
+                raise Interrupted
+            except Exception as error:
+                if not _is_serialization_failure(error):
+                    raise
+                await self._close(error)
+                await self._open_item()
+
+    async def _open_item(self) -> None:
         await self._open()
         if self._job and not await self._fenced("begin_item($1, $2)"):
             raise Interrupted
@@ -61,6 +84,11 @@ class ItemTransactions:
             checkpoint = walk.run.next_checkpoint()
         if self._job and not await self._fenced("commit_item($1, $2, $3, $4)", *checkpoint):
             raise Interrupted
+        if self._holds_row and monotonic() > self._progress_due:
+            # The worker's own saving passes over a locked row.
+            self._progress_due = monotonic() + _PROGRESS_SECONDS
+            report = msgspec.json.encode(self._job.report()).decode()
+            await self._value(f"select {self._schema}._save($1::text::jsonb)", report)
         try:
             await self._close(None)
         except BaseException:
@@ -112,3 +140,8 @@ class ItemTransactions:
     async def _value(self, sql: str, *params: object) -> Any:
         rows = await self._driver.afetch(sql, params) if self.is_async else self._driver.fetch(sql, params)
         return rows[0][0]
+
+
+def _is_serialization_failure(error: Exception) -> bool:
+    """Frameworks raise an error of their own, from the driver's."""
+    return any(getattr(one, "sqlstate", None) == "40001" for one in (error, error.__cause__))

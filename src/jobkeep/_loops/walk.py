@@ -10,7 +10,7 @@ from jobkeep._errors import CursorError, Interrupted
 from jobkeep._loops.checkpoint import Position, Scope
 from jobkeep._loops.cursors import checked_copy, to_text
 from jobkeep._loops.run import run_of
-from jobkeep._loops.source import Reading, Source
+from jobkeep._loops.source import Blocking, Reading, Source
 
 # A context variable, so that loops in tasks that run side by side are not taken to be nested.
 _innermost: ContextVar[Walk | None] = ContextVar("jobkeep_loop", default=None)
@@ -64,11 +64,12 @@ class Walk:
     def _item_key(self) -> str:
         return to_text(self.source.place(self.current))
 
-    def open(self) -> Reading:
+    def open(self, *, blocking: bool = False) -> Reading:
         # A task whose setup alone outlasts max_runtime must still get through one item.
         if self.signal.stopping and not self.signal.overtime:
             raise Interrupted
-        self.reading = Reading(self.source, checked_copy(self.position.mark[0]))
+        source = Blocking(self.source) if blocking else self.source
+        self.reading = Reading(source(checked_copy(self.position.mark[0])))
         self.run.readings[self.reading] = None
         if self.run.job:
             _innermost.set(self)

@@ -52,7 +52,7 @@ class _Batched(Source[list[T]]):
         self.total = None if source.total is None else -(-source.total // size)
 
     def __call__(self, cursor: Any = None) -> Pairs[list[T]]:
-        reading = Reading(self._source, cursor)
+        reading = Reading(self._source(cursor))
         return self._abatches(reading) if reading.is_async else self._batches(reading)
 
     def _batches(self, reading: Reading) -> Iterator[tuple[list[T], Any]]:
@@ -99,7 +99,7 @@ class _Throttled(Source[T]):
         self.total = source.total
 
     def __call__(self, cursor: Any = None) -> Pairs[T]:
-        reading = Reading(self._source, cursor)
+        reading = Reading(self._source(cursor))
         is_async = reading.is_async or inspect.iscoroutinefunction(self._when)
         return self._apairs(reading) if is_async else self._pairs(reading)
 

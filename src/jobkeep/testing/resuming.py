@@ -1,0 +1,131 @@
+"""Runs a task with an interruption after every item, to show that its loops resume."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar, overload
+
+from msgspec import Raw
+
+from jobkeep._context import RunningJob, job_variable
+from jobkeep._errors import Interrupted, Snooze
+from jobkeep._loops.checkpoint import read_checkpoint, write_checkpoint
+from jobkeep._task import Task
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MAX_IDLE_RUNS = 1000
+
+
+@overload
+def run_interrupted(task: Callable[P, Coroutine[Any, Any, R]], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+@overload
+def run_interrupted(task: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+def run_interrupted(task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `task` until it returns, stopping it after every item and resuming it from the saved text.
+
+    Nothing is queued and no delay is waited for. An exception from the task is raised here.
+    """
+    runs = _InterruptedRuns(task)
+    while True:
+        with runs.interrupted() as job:
+            result = runs.call(args, kwargs)
+            return asyncio.run(finish(result, job)) if inspect.iscoroutine(result) else result
+
+
+async def arun_interrupted(task: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """`run_interrupted` for an async task, on the running event loop."""
+    runs = _InterruptedRuns(task)
+    while True:
+        with runs.interrupted() as job:
+            result: R = await finish(runs.call(args, kwargs), job)
+            return result
+
+
+async def finish(running: Awaitable[R], job: RunningJob) -> R:
+    """Awaits a task and closes its sources, as a worker does."""
+    try:
+        return await running
+    finally:
+        if job.loops is not None:
+            await job.loops.aclose()
+
+
+class Runs:
+    """The runs of one job that exists only in this process. Only the checkpoint's text connects them."""
+
+    def __init__(self, name: str = "test", app: object = None) -> None:
+        self.checkpoint: str | None = None
+        self.version = 0
+        self._name = name
+        self._app = app
+        self._scheduled = time.time_ns() // 1000
+
+    @contextmanager
+    def next(self) -> Iterator[RunningJob]:
+        job = RunningJob(
+            id=1,
+            claim=0,
+            task=self._name,
+            queue="default",
+            priority=0,
+            attempt=1,
+            scheduled_microseconds=self._scheduled,
+            payload=Raw(b"{}"),
+            checkpoint=self.checkpoint,
+            checkpoint_version=self.version,
+            owner=self._app,
+            fenced=False,
+        )
+        token = job_variable.set(job)
+        try:
+            yield job
+        finally:
+            job_variable.reset(token)
+            if job.loops is not None:
+                job.loops.close()
+                self.version, self.checkpoint = job.loops.snapshot() or (self.version, self.checkpoint)
+
+
+class _InterruptedRuns(Runs):
+    def __init__(self, task: Callable[..., Any]) -> None:
+        super().__init__(*((task.name, task.app) if isinstance(task, Task) and task.apps else ()))
+        self._task = task
+        self._places: set[str] = set()
+        self._idle_runs = 0
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if isinstance(self._task, Task):
+            # Each run gets its own arguments, as on a worker, whatever the last one did to them.
+            payload, _ = self._task.signature.encode_arguments(args, kwargs, self._task.exact)
+            args, kwargs = self._task.signature.decode_arguments(payload)
+        return self._task(*args, **kwargs)
+
+    @contextmanager
+    def interrupted(self) -> Iterator[RunningJob]:
+        """A run that stops after one item. Its interruption is swallowed."""
+        try:
+            with self.next() as job:
+                job.stop("overtime")
+                yield job
+        except (Interrupted, Snooze):
+            self._require_progress(job)
+
+    def _require_progress(self, job: RunningJob) -> None:
+        before = read_checkpoint(job.checkpoint)[0]
+        after = before if job.loops is None else job.loops.loops
+        if write_checkpoint(after, {}) == write_checkpoint(before, {}):
+            self._idle_runs += 1
+            if self._idle_runs == _MAX_IDLE_RUNS:
+                raise AssertionError(f"the task stopped {_MAX_IDLE_RUNS} times without finishing an item")
+            return
+        place = write_checkpoint(after, {}, counts=False)
+        if place in self._places:
+            raise AssertionError(f"a source must go on after its cursor, but the task came back to {place}")
+        self._places.add(place)
+        self._idle_runs = 0
