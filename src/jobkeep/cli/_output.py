@@ -31,7 +31,8 @@ def to_json(value: object, indent: int = 0) -> str:
     """JSON for anything that msgspec encodes, such as a `Job`."""
     import msgspec
 
-    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    encoded = msgspec.json.Encoder(decimal_format="number").encode(value)
+    text = msgspec.json.format(encoded, indent=indent).decode()
     # JSON escapes the codes below 0x20 itself, so those that remain are the indentation's newlines.
     return _UNPRINTABLE.sub(lambda found: found[0] if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
 

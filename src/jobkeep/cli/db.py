@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from jobkeep._embedded import Cluster, folder_cluster
-from jobkeep.cli._options import CommandError, add_json_option
+from jobkeep.cli._options import CommandError, add_json_option, confirm
 from jobkeep.cli._output import print_json, print_table, printable
 
 _NOT_RUNNING = 3  # as pg_ctl and init scripts report it
@@ -88,8 +88,6 @@ def _delete(cluster: Cluster, args: argparse.Namespace) -> None:
     if not args.yes:
         if not sys.stdin.isatty():
             raise CommandError("this deletes the database and all its data: add --yes to go ahead")
-        print("Delete this folder's database and all its data? [y/N] ", end="", flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise CommandError("nothing was deleted")
+        confirm("Delete this folder's database and all its data?")
     cluster.delete()
     print("Deleted.")

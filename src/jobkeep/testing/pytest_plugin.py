@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from jobkeep import App
     from jobkeep._embedded import Cluster
 
 
@@ -39,3 +40,13 @@ def jobkeep_database_url(jobkeep_cluster: Cluster) -> Iterator[str]:
     yield jobkeep_cluster.url.replace("@/postgres?", f"@/{name}?")
     with psycopg.connect(jobkeep_cluster.url, autocommit=True) as connection:
         connection.execute(f"drop database {name} with (force)")
+
+
+@pytest.fixture
+def jobkeep_app(jobkeep_database_url: str) -> Iterator[App]:
+    """A migrated app with no tasks, on `jobkeep_database_url`."""
+    from jobkeep import App
+
+    with App(jobkeep_database_url) as app:
+        app.migrate()
+        yield app
