@@ -6,6 +6,7 @@ import logging
 import os
 import re
 from pathlib import Path
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -22,6 +23,21 @@ _DEFAULTS = {
     "keepalives_idle": ("20", ""),
     "keepalives_interval": ("5", ""),
     "keepalives_count": ("4", ""),
+}
+_URL = re.compile(
+    r"(?is)(?:jdbc:)?(?:postgres|postgresql|postgis|pgsql|psql)(?P<driver>\+\w+)?://"
+    r"(?P<place>.*?)(?:\?(?P<query>\w+=.*)?)?"
+)
+_HOST_AND_PORT = re.compile(r"([^:,]+):(\d+)")
+# These tune asyncpg, SQLAlchemy or Prisma, and say nothing of where the database is.
+_OF_OTHER_CLIENTS = {
+    "async_fallback",
+    "connection_limit",
+    "pgbouncer",
+    "pool_timeout",
+    "prepared_statement_cache_size",
+    "schema",
+    "statement_cache_size",
 }
 
 
@@ -42,18 +58,58 @@ def find_url() -> str:
 
 def normalize_url(url: str) -> str:
     """A URL as people paste it, in the form that libpq reads."""
-    return re.sub(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", url.strip())
+    if not isinstance(url, str):
+        raise ConfigurationError(
+            f"the database URL must be a str, not {type(url).__name__}; "
+            "SQLAlchemy's gives one with render_as_string(hide_password=False)"
+        )
+    url = re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", url.strip())
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        return url
+    # libpq ends a password at its first @ or /, and would show the rest in an error as a host or port.
+    login, at, place = parts["place"].rpartition("@")
+    login = ":".join(_encoded(part) for part in login.split(":", 1))
+    query = parts["query"] or ""
+    if parts["driver"]:
+        query = query.replace("+", " ")
+    query = "&".join(f"{name}={_encoded(value, '/,')}" for name, value in _libpq_parameters(query).items())
+    return f"postgresql://{login}{at}{place}{'?' if query else ''}{query}"
+
+
+def _encoded(text: str, safe: str = "") -> str:
+    return quote(unquote_to_bytes(text), safe=safe)
+
+
+def _libpq_parameters(query: str) -> dict[str, str]:
+    pairs = [pair.partition("=")[::2] for pair in query.split("&") if pair]
+    parameters = {name: value for name, value in pairs if name not in _OF_OTHER_CLIENTS}
+    if ssl := parameters.pop("ssl", "").lower():
+        parameters.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
+    # SQLAlchemy repeats host=name:port, where libpq has two lists and would keep only the last host.
+    hosts = [unquote(value) for name, value in pairs if name == "host"]
+    places = [_HOST_AND_PORT.fullmatch(host) for host in hosts]
+    if len(hosts) > 1 or any(places):
+        both = [place.groups() if place else (host, "") for host, place in zip(hosts, places, strict=True)]
+        parameters["host"] = ",".join(host for host, _ in both)
+        if any(places):
+            parameters["port"] = ",".join(port for _, port in both)
+    return parameters
 
 
 def connection_settings(url: str) -> dict[str, str]:
+    # No message quotes the text, as libpq's do: any part of a mistyped URL may be the password.
+    if (scheme := re.match(r"([\w+]+)://", url)) and not _URL.fullmatch(url):
+        raise ConfigurationError(f"jobkeep needs PostgreSQL, but the database URL starts with {scheme[0]}")
     try:
         given = conninfo_to_dict(url)
-    except psycopg.ProgrammingError:
-        # libpq's message quotes the text, password included.
+    except (psycopg.ProgrammingError, UnicodeError):
+        given = None
+    if given is None or not re.fullmatch(r"[\d, ]*", str(given.get("port", ""))):
         raise ConfigurationError(
             "the database URL cannot be read: write postgresql://user:password@host:port/name, with special "
             "characters percent-encoded and only libpq's parameters, or libpq's key=value form"
-        ) from None
+        )
     defaults = {key: value for key, (value, variable) in _DEFAULTS.items() if variable not in os.environ}
     return {**defaults, **{key: str(value) for key, value in given.items()}, "client_encoding": "utf8"}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -35,7 +36,9 @@ def call_sql(schema: str, function: str, has_payload: bool) -> str:
 
 def explain_missing_schema(error: Exception, schema: str) -> None:
     """Raise MigrationNeeded if that is what a driver's error means."""
-    if getattr(error, "sqlstate", None) in _MISSING_SCHEMA:
+    # Django and SQLAlchemy wrap their driver's error, and psycopg2 has its own word for the code.
+    codes = {getattr(e, name, None) for e in (error, error.__cause__) for name in ("sqlstate", "pgcode")}
+    if codes & _MISSING_SCHEMA:
         raise MigrationNeeded(
             f"jobkeep's tables in schema {schema!r} are missing or out of date: "
             "run `jobkeep migrate` or app.migrate()"
@@ -48,6 +51,10 @@ def connect(url: str) -> psycopg.Connection[Any]:
         return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
     except psycopg.OperationalError as error:
         raise DatabaseUnavailable(f"cannot reach the database: {' '.join(str(error).split())}") from None
+
+
+class NotSent(Exception):
+    """A pipeline was given up before its commit."""
 
 
 class Session:
@@ -110,13 +117,49 @@ class Session:
             raise
         return result.get_value(0, 0) or b"null"
 
+    def pipeline(self, calls: Iterable[Call], timeout: float | None) -> Steps[bytes]:
+        """Send each call as it is made, all in one transaction. Raises NotSent if it surely did not commit."""
+        pg = self._pg
+        count = 0
+        try:
+            pg.enter_pipeline_mode()
+            for call in calls:
+                sql = call_sql(self._schema, call.function, True).encode()
+                try:
+                    pg.send_query_params(sql, (encode_request(call.request), call.payload), None, _FORMATS)
+                    yield from self._flush(timeout)
+                except (psycopg.OperationalError, TimeoutError) as error:
+                    raise NotSent from error
+                count += 1
+        except BaseException:
+            self.close()  # with no sync, the server rolls back
+            raise
+        try:
+            pg.pipeline_sync()
+            answers = []
+            for _ in range(count):
+                answers.append((yield from self._result(timeout)).get_value(0, 0) or b"null")
+            # The commit happens at the sync, which has a result of its own, or else an error.
+            yield from self._result(timeout)
+            pg.exit_pipeline_mode()
+        except psycopg.Error as error:
+            if error.sqlstate is None:
+                raise self._lost(error) from error
+            self.close()
+            raise NotSent from error
+        return b"[%b]" % b",".join(answers)
+
+    def _flush(self, timeout: float | None) -> Steps[None]:
+        while self._pg.flush():
+            yield Socket(self.fd, True, timeout)
+            self._pg.consume_input()
+
     def _result(self, timeout: float | None) -> Steps[PGresult]:
         pg = self._pg
         result = None
         try:
-            while pg.flush():
-                yield Socket(self.fd, True, timeout)
-                pg.consume_input()
+            if pg.flush():
+                yield from self._flush(timeout)
             while True:
                 while pg.is_busy():
                     yield Socket(self.fd, False, timeout)

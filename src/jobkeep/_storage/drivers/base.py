@@ -1,0 +1,43 @@
+"""What jobkeep needs of a connection that belongs to the user."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from jobkeep._errors import ArgumentError
+
+Rows = Sequence[Sequence[Any]]
+
+
+class Driver:
+    """One kind of connection. SQL has `$1` placeholders, each once and in order."""
+
+    is_async = False
+
+    def __init__(self, connection: Any) -> None:
+        self.connection = connection
+
+    def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        raise ArgumentError(
+            f"{type(self.connection).__name__} is async: use the a-prefixed call, such as aenqueue"
+        )
+
+    async def afetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        raise ArgumentError(
+            f"{type(self.connection).__name__} is sync: use the call without the a, such as enqueue"
+        )
+
+    def in_transaction(self) -> bool:
+        raise NotImplementedError
+
+    def transaction(self) -> Any:
+        """A context manager, async if the driver is."""
+        return self.connection.transaction()
+
+
+@functools.lru_cache(maxsize=1000)
+def with_percent_placeholders(sql: str) -> str:
+    return re.sub(r"\$\d+", "%s", sql.replace("%", "%%"))

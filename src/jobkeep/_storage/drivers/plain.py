@@ -1,0 +1,58 @@
+"""Connections of psycopg, psycopg2 and asyncpg."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+
+from jobkeep._storage.drivers.base import Driver, Rows, with_percent_placeholders
+
+
+class _PsycopgBase(Driver):
+    def in_transaction(self) -> bool:
+        return bool(self.connection.pgconn.transaction_status != TransactionStatus.IDLE)
+
+
+class Psycopg(_PsycopgBase):
+    def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        with psycopg.RawCursor(self.connection, row_factory=tuple_row) as cursor:
+            return cursor.execute(sql, params).fetchall()
+
+
+class AsyncPsycopg(_PsycopgBase):
+    is_async = True
+
+    async def afetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        async with psycopg.AsyncRawCursor(self.connection, row_factory=tuple_row) as cursor:
+            return await (await cursor.execute(sql, params)).fetchall()
+
+
+class Psycopg2(Driver):
+    def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        # The connection's own cursors may give dicts.
+        with self.connection.cursor(cursor_factory=sys.modules["psycopg2.extensions"].cursor) as cursor:
+            cursor.execute(with_percent_placeholders(sql), tuple(params))
+            rows: Rows = cursor.fetchall()
+            return rows
+
+    def in_transaction(self) -> bool:
+        return bool(self.connection.info.transaction_status != TransactionStatus.IDLE)
+
+    def transaction(self) -> Any:
+        return self.connection
+
+
+class Asyncpg(Driver):
+    is_async = True
+
+    async def afetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        rows: Rows = await self.connection.fetch(sql, *params)
+        return rows
+
+    def in_transaction(self) -> bool:
+        return bool(self.connection.is_in_transaction())

@@ -1,0 +1,77 @@
+"""SQLAlchemy's sessions and connections, on whichever driver."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from jobkeep._errors import ConfigurationError
+from jobkeep._storage.drivers.base import Driver, Rows, with_percent_placeholders
+
+
+class SQLAlchemy(Driver):
+    def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        return _fetch(self.connection, sql, params)
+
+    def in_transaction(self) -> bool:
+        return bool(self.connection.in_transaction())
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with keeping_objects_loaded(self.connection), self.connection.begin():
+            _refuse_autocommit(self.connection)
+            yield
+
+
+class AsyncSQLAlchemy(Driver):
+    is_async = True
+
+    async def afetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        rows: Rows = await self.connection.run_sync(_fetch, sql, params)
+        return rows
+
+    def in_transaction(self) -> bool:
+        return bool(self.connection.in_transaction())
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        with keeping_objects_loaded(getattr(self.connection, "sync_session", None)):
+            async with self.connection.begin():
+                await self.connection.run_sync(_refuse_autocommit)
+                yield
+
+
+@contextlib.contextmanager
+def keeping_objects_loaded(session: Any) -> Iterator[None]:
+    """Else each commit of a loop would expire the rest of its page, which async code cannot load again."""
+    if not getattr(session, "expire_on_commit", False):
+        yield
+        return
+    session.expire_on_commit = False
+    try:
+        yield
+    finally:
+        session.expire_on_commit = True
+
+
+def _connection_of(given: Any) -> Any:
+    connection = given if hasattr(given, "exec_driver_sql") else given.connection()
+    if connection.dialect.name != "postgresql":
+        raise ConfigurationError(f"jobkeep needs PostgreSQL, but this is {connection.dialect.name}")
+    return connection
+
+
+def _fetch(given: Any, sql: str, params: Sequence[object]) -> Rows:
+    connection = _connection_of(given)
+    if connection.dialect.paramstyle != "numeric_dollar":
+        sql = with_percent_placeholders(sql)
+    rows: Rows = connection.exec_driver_sql(sql, tuple(params)).fetchall()
+    return rows
+
+
+def _refuse_autocommit(given: Any) -> None:
+    if _connection_of(given).connection.dbapi_connection.autocommit:
+        raise ConfigurationError(
+            "this connection has isolation_level='AUTOCOMMIT', so it cannot commit several writes as one"
+        )
