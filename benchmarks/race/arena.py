@@ -46,13 +46,12 @@ class Child:
             process_group=0,
         )
 
-    def result(self, timeout: float) -> Any:
-        try:
-            status = self.process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise self.failure(f"hung for {timeout:.0f} s") from None
-        if status:
-            raise self.failure(f"exited with status {status}")
+    def ended(self) -> bool:
+        return self.process.poll() is not None
+
+    def result(self) -> Any:
+        if self.process.returncode:
+            raise self.failure(f"exited with status {self.process.returncode}")
         self._output.seek(0)
         return json.loads(self._output.readlines()[-1])
 
@@ -89,13 +88,11 @@ class Trial:
         return self._cleanup.enter_context(closing(Child(*self._arguments, action, json.dumps(options))))
 
     def run(self, action: str, **options: Any) -> Any:
-        expected = options.get("seconds", 0) + options.get("count", 0) / SLOWEST_RATE
+        timeout = PATIENCE + options.get("seconds", 0) + options.get("count", 0) / SLOWEST_RATE
         child = self._start(action, **options)
-        try:
-            return child.result(PATIENCE + expected)
-        except Failure:
-            self._check_workers()
-            raise
+        if not self.wait(child.ended, timeout, pause=0.05):
+            raise child.failure(f"hung for {timeout:.0f} s")
+        return child.result()
 
     def start_workers(self, concurrency: int, body: str = "instant", workers: int = 1) -> None:
         options = {"tally": str(self.tally.path), "body": body, "concurrency": concurrency}
@@ -111,9 +108,22 @@ class Trial:
             time.sleep(pause)
         return True
 
+    def await_quiet(self, seconds: float) -> None:
+        """Wait until the server has all but stopped writing, or the time is up."""
+
+        def written() -> int:
+            return self.connection.execute("select pg_current_wal_insert_lsn() - '0/0'").fetchone()[0]
+
+        def quiet() -> bool:
+            before = written()
+            time.sleep(0.3)
+            return written() - before < 50_000
+
+        self.wait(quiet, seconds)
+
     def _check_workers(self) -> None:
         for worker in self.workers:
-            if worker.process.poll() is not None:
+            if worker.ended():
                 raise worker.failure("the worker exited")
 
     def succeeded(self) -> int:

@@ -76,7 +76,7 @@ async def enqueue_in_bulk(queue: Adapter, seconds: float, size: int) -> dict[str
     return {"jobs": jobs, "seconds": timed["seconds"], "stored": jobs + len(early)}
 
 
-async def time_pickups(queue: Adapter, tally: str, seconds: float) -> dict[str, Any]:
+async def time_pickups(queue: Adapter, tally: str, seconds: float) -> list[float]:
     """Send jobs one by one to an idle worker in another process, and see how soon each starts."""
     await queue.connect()
     shared = Tally(Path(tally))
@@ -93,11 +93,12 @@ async def time_pickups(queue: Adapter, tally: str, seconds: float) -> dict[str, 
                 await asyncio.sleep(0.002)
                 return shared.last_start - sent
 
-    warm_up = [await pickup() for _ in range(3)]
+    for _ in range(3):
+        await pickup()
     samples, deadline = [], time.monotonic() + seconds
     while time.monotonic() < deadline:
         samples.append(await pickup())
-    return {"samples": samples, "warm_up": warm_up}
+    return samples
 
 
 async def _repeat(

@@ -12,7 +12,7 @@ from race.queues import QUEUES
 from race.rows import Row
 from race.targets import OfOwn, Standing, TimesBestPeer
 
-# By row, then by queue: {"value", "detail"} or {"error"}.
+# By row, then by queue: {"value", "detail", "note"} or {"error"}.
 Cells = dict[str, dict[str, dict[str, Any]]]
 
 _SERVER_SETTINGS = ["fsync", "synchronous_commit", "full_page_writes", "shared_buffers"]
@@ -78,22 +78,22 @@ def markdown(document: dict[str, Any]) -> str:
         ["Row", "Workload", *titles.values(), "To best peer", "Target", "Result"],
         ["---", "---", *["--:"] * (len(titles) + 2), "---"],
     ]
-    failures = []
+    remarks = []
     for row in document["rows"]:
         figures = [_format_cell(row["cells"].get(name)) for name in titles]
         ratio = f"{row['ratio']:.2f}x" if row["ratio"] else ""
         label = [f"`{row['name']}`", f"{row['title']}, {row['unit']}"]
         table.append([*label, *figures, ratio, row["target"] or "", row["verdict"] or ""])
-        failures += [
-            f"- {titles[name]} failed on `{row['name']}`: {cell['error']}"
+        remarks += [
+            f"- {titles[name]} on `{row['name']}`: {remark}."
             for name, cell in row["cells"].items()
-            if "error" in cell
+            if (remark := cell.get("error") or cell.get("note"))
         ]
     versions = [f"{queue['title']} {queue['version']}" for queue in setup["queues"].values()]
     versions += [f"{name} {number}" for name, number in setup["libraries"].items()]
     settings = ", ".join(f"{name}={value}" for name, value in setup["settings"].items())
     notes = [
-        *failures,
+        *remarks,
         f"- {setup['hardware']}; load average {setup['load_before']} before the run.",
         f"- PostgreSQL {setup['postgresql']} ({settings}); Python {setup['python']}.",
         f"- {', '.join(versions)}.",

@@ -34,7 +34,7 @@ def _drain_at(concurrency: int, times: float) -> Row:
 
 
 def _pickup_beside(kind: Kind, state: str) -> Row:
-    title, measure = f"Enqueue to start, a million jobs {state}", partial(pickup, backlog=1_000_000)
+    title, measure = f"Enqueue to start, a million jobs {state}", workloads.pickup_beside_backlog
     return Row(f"pickup-{kind}", title, measure, OfOwn(1.5, "pickup-empty"), "ms", kind, alone=True)
 
 

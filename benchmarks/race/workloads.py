@@ -17,6 +17,8 @@ BULK_SIZE = 5_000
 class Figure:
     value: float
     detail: str
+    # Printed under the table.
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -94,14 +96,30 @@ def _enqueue_rate(cell: Cell, action: str, **options: int) -> Figure:
     return Figure(result["jobs"] / result["seconds"], f"{result['jobs']:,} jobs in {result['seconds']:.2f} s")
 
 
-def pickup(cell: Cell, backlog: int = 0) -> Figure:
-    with cell.arena.trial(cell.queue, cell.kind, cell.scaled(backlog)) as trial:
+def pickup(cell: Cell) -> Figure:
+    with cell.arena.trial(cell.queue, cell.kind) as trial:
         trial.start_workers(concurrency=10)
-        result = trial.run("time_pickups", tally=str(trial.tally.path), seconds=cell.seconds)
-        trial.expect_succeeded(len(result["samples"]) + len(result["warm_up"]))
-    times = [sample * 1000 for sample in result["samples"]]
-    detail = f"median of {len(times)}, slowest {max(times):.1f} ms"
-    return Figure(statistics.median(times), f"{detail}, first after start-up {result['warm_up'][0]:.2f} s")
+        return _time_pickups(trial, cell.seconds)
+
+
+def pickup_beside_backlog(cell: Cell) -> Figure:
+    """No worker ran while the backlog was stored, so the first has some catching up to do. Report both."""
+    with cell.arena.trial(cell.queue, cell.kind, cell.scaled(1_000_000)) as trial:
+        started = time.monotonic()
+        trial.start_workers(concurrency=10)
+        early = _time_pickups(trial, cell.seconds / 6)
+        trial.await_quiet(seconds=40)
+        busy = time.monotonic() - started
+        settled = _time_pickups(trial, cell.seconds)
+    note = f"measured {busy:.1f} s after the worker started; just after it started, {early.value:.2f} ms"
+    return Figure(settled.value, settled.detail, note)
+
+
+def _time_pickups(trial: Trial, seconds: float) -> Figure:
+    samples = trial.run("time_pickups", tally=str(trial.tally.path), seconds=seconds)
+    trial.expect_succeeded(trial.tally.ran)
+    times = [sample * 1000 for sample in samples]
+    return Figure(statistics.median(times), f"median of {len(times)}, slowest {max(times):.1f} ms")
 
 
 def idle_memory(cell: Cell) -> Figure:
