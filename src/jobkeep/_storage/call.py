@@ -7,7 +7,7 @@ An operation is a generator. It yields a `Call` and is sent the JSON answer, or 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterator
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import msgspec
@@ -26,6 +26,9 @@ class Call(msgspec.Struct):
     connection: object = None  # the caller's own, instead of one from the pool
     timeout: float | None = None  # seconds of silence after which the connection counts as lost
     shareable: Any = None  # the one prepared job of an enqueue that may share its trip with others
+    # More calls for the same transaction, made while the server works on the earlier ones.
+    # The answer is then an array of all their answers.
+    followers: Iterator[Call] | None = None
 
 
 Op: TypeAlias = Generator[Call | float, Any, T]

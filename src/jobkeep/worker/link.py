@@ -69,6 +69,7 @@ class Link:
         self._task_names = list(app.tasks)
         self._epoch = 0
         self._silence = SILENCE_SECONDS
+        self._second: Session | None = None
         self.session: Session | None = None
         self.worker: int | None = None
 
@@ -81,6 +82,12 @@ class Link:
     async def open(self) -> None:
         self.close()
         self.session = await adrive(Session.open(self._app.direct_url or self._app.url, self._app.schema))
+
+    async def second_session(self) -> Session:
+        """For trips alone, so it may go through a pooler."""
+        if self._second is None or self._second.is_stale():
+            self._second = await adrive(Session.open(self._app.url, self._app.schema))
+        return self._second
 
     async def publish(self) -> None:
         missing = migrations.versions().keys() - set(await self.call("_versions", {}))
@@ -109,14 +116,13 @@ class Link:
         joined = await self.call("_join", request)
         self.worker, self._epoch = joined["worker"], joined["epoch"]
 
-    async def trip(self, plan: dict[str, Any], ended: list[Ended]) -> Answer:
-        assert self.session is not None
+    async def trip(self, session: Session, plan: dict[str, Any], ended: list[Ended]) -> Answer:
         request = {**plan, "worker": self.worker, "epoch": self._epoch}
         lines = _add_outcomes(request, ended) if ended else []
         call = Call("_trip", request, b"\n".join(lines) if any(lines) else b"", timeout=self._silence)
         # If a trip is slow and not lost, giving up at the same point each time would never get it through.
         self._silence = min(self._silence * 2, 30 * SILENCE_SECONDS)
-        raw = await adrive(self.session.call(call))
+        raw = await adrive(session.call(call))
         self._silence = SILENCE_SECONDS
         answer = _decode_answer(raw)
         if answer.rejoin:
@@ -127,9 +133,10 @@ class Link:
         return answer
 
     def close(self) -> None:
-        if self.session is not None:
-            self.session.close()
-            self.session = None
+        for session in (self.session, self._second):
+            if session is not None:
+                session.close()
+        self.session = self._second = None
 
 
 def _add_outcomes(request: dict[str, Any], ended: list[Ended]) -> list[bytes]:
