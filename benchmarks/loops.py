@@ -51,7 +51,7 @@ def int_cursors(count: int) -> None:
 
 
 def reading_rows(conn: psycopg.Connection, count: int, order_by: str) -> None:
-    query = f"select * from account where id <= {count} and created_at <= '{created_at(conn, count)}'"
+    query = "select * from small"
 
     def server_side() -> None:
         with conn.transaction(), conn.cursor("plain") as cursor:
@@ -65,8 +65,16 @@ def reading_rows(conn: psycopg.Connection, count: int, order_by: str) -> None:
     results.append((name, measured, "at least 0.5", plain / paged >= 0.5))
 
 
-def created_at(conn: psycopg.Connection, account: int) -> object:
-    return conn.execute("select created_at from account where id = %s", [account]).fetchone()[0]
+def create_accounts(conn: psycopg.Connection, table: str, count: int) -> None:
+    conn.execute(f"""
+        create unlogged table {table} as
+        select n::bigint as id, timestamptz '2027-01-01' + n / 3 * interval '1001 us' as created_at,
+            'user' || n || '@example.com' as email
+        from generate_series(1, {count}) n;
+        alter table {table} add primary key (id);
+        create index on {table} (created_at, id)
+    """)
+    conn.execute(f"vacuum analyze {table}")
 
 
 def resuming(name: str, source, count: int) -> None:
@@ -111,15 +119,8 @@ def exactly_once(conn: psycopg.Connection, count: int) -> None:
 
 def measure(url: str, folder: Path, count: int) -> None:
     with psycopg.connect(url, autocommit=True) as conn:
-        conn.execute(f"""
-            create unlogged table account as
-            select n::bigint as id, timestamptz '2027-01-01' + n / 3 * interval '1001 us' as created_at,
-                'user' || n || '@example.com' as email
-            from generate_series(1, {count}) n;
-            alter table account add primary key (id);
-            create index on account (created_at, id)
-        """)
-        conn.execute("vacuum analyze account")
+        create_accounts(conn, "account", count)
+        create_accounts(conn, "small", count // 10)
         path = folder / "accounts.csv"
         with path.open("w") as file:
             file.write("id,plan,email\n")
@@ -127,8 +128,8 @@ def measure(url: str, folder: Path, count: int) -> None:
         table = sources.rows(conn, "select * from account", order_by=["created_at", "id"])
 
         int_cursors(count // 10)
-        reading_rows(conn, count // 10, "id")
-        reading_rows(conn, count // 10, "created_at, id")
+        for order_by in "id", "created_at, id", "created_at":
+            reading_rows(conn, count // 10, order_by)
         for name, source in ("table", table), ("CSV", sources.csv(path)):
             resuming(name, source, count)
             memory(name, source, count // 20)

@@ -113,6 +113,33 @@ def test_a_join_with_two_columns_named_id(conn):
     assert stepped(source) == list(itertools.product([1, 2], [1, 2, 3]))
 
 
+def test_a_row_that_the_body_moves_to_another_parent_does_not_come_again(conn):
+    conn.execute("create table team (id int primary key); insert into team select generate_series(1, 9)")
+    conn.execute("create table person (id int primary key, team int)")
+    conn.execute("insert into person select generate_series(1, 5), 1")
+    query = "select p.id, t.id as team from person p join team t on t.id = p.team"
+    source = sources.rows(conn, query, page_size=2)
+
+    def move(row):
+        conn.execute("update person set team = team + 1 where id = %s", [row.id])
+        return row.id
+
+    assert [row.id for row in stepped(source, move)] == [1, 2, 3, 4, 5]
+    assert [move(row) for row, _ in source(None)] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("page_size", [1, 2, 3, 7, 100])
+def test_ties_that_a_breaker_only_partly_resolves(conn, page_size):
+    conn.execute("""
+        create table t as select nullif(hashint4(n) % 3, 0)::numeric as kind,
+            nullif(hashint4(-n) % 4, 0) as id, n
+        from generate_series(1, 40) n
+    """)
+    source = sources.rows(conn, "select * from t", order_by="-kind", page_size=page_size)
+    assert stepped(source) == straight(source)
+    assert sorted(row.n for row in straight(source)) == list(range(1, 41))
+
+
 def test_rows_that_come_and_go_around_the_cursor(conn):
     conn.execute("create table t as select generate_series(1, 5) as id")
     source = sources.rows(conn, "select * from t")

@@ -22,6 +22,7 @@ class ItemTransactions:
         self.is_async: bool = self._driver.is_async
         self._transaction: Any = None
         self._walk: Walk | None = None
+        self._job: Any = None
         self._holds_row = False
         self._progress_due = 0.0
 

@@ -39,7 +39,7 @@ class Walk:
             outer = outer.outer
         self.outer: Walk | None = outer
         # Stopping inside another loop's transaction would undo its item, perhaps in every run.
-        self.inside_transaction = bool(outer and outer.inside_transaction)
+        self.inside_transaction: bool = bool(outer and outer.inside_transaction)
         self.signal = _NeverStops if job is None or self.inside_transaction else job
 
         with run.lock:

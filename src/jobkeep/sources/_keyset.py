@@ -35,15 +35,18 @@ class Page(NamedTuple):
 
     rows: Sequence[Any]
     cursors: Sequence[str]
+    # Known to hold every row that meets the conditions, which saves asking for more.
+    complete: bool = False
 
 
 def ranges_after(keys: Sequence[Key], values: Sequence[str | None]) -> Iterator[list[Condition]]:
     """Everything after a row, in order, as lists of conditions that an index can each seek to.
 
     One condition with ORs would make PostgreSQL read from the start of the index, and a row
-    comparison cannot express NULLs or mixed directions.
+    comparison cannot express NULLs or mixed directions. With values for only the first keys, this
+    is everything after all the rows that share them.
     """
-    pairs = list(zip(keys, values, strict=True))
+    pairs = list(zip(keys, values, strict=False))
     while pairs:
         key, value = pairs.pop()
         same = [Condition(k, "is null") if v is None else Condition(k, "=", v) for k, v in pairs]
@@ -112,19 +115,25 @@ class Pager(ABC, Generic[T]):
             return (yield from self._rest_of_tie(*cursor))
         if cursor is not None and type(cursor) is not str:
             raise SourceError("the saved cursor is not one of this query: retry the job with restart=True")
+        rows: list[Any] = []
+        cursors: list[str] = []
         for conditions in [[]] if cursor is None else ranges_after(self.keys, self.key_values(cursor)):
-            rows, cursors = yield conditions
-            if not rows:
-                continue
-            distinct = set(cursors)
-            if cursor in distinct:
-                raise SourceError("the ordering's values do not survive as text: order by other columns")
-            if len(distinct) == len(rows):
-                return zip(self.items(rows), cursors, strict=True), cursors[-1]
-            groups = groupby(zip(cursors, rows, strict=True), itemgetter(0))
-            pairs = [pair for key, tied in groups for pair in self._tie(key, [row for _, row in tied])]
-            return pairs, cursors[-1]
-        return (), None
+            page = yield conditions
+            rows += page.rows
+            cursors += page.cursors
+            if page.rows and not page.complete:
+                break
+        if not rows:
+            return (), None
+        distinct = set(cursors)
+        if cursor in distinct:
+            raise SourceError("the ordering's values do not survive as text: order by other columns")
+        if len(distinct) == len(rows):
+            return zip(self.items(rows), cursors, strict=True), cursors[-1]
+        groups = groupby(zip(cursors, rows, strict=True), itemgetter(0))
+        return [pair for key, tied in groups for pair in self._tie(key, [row for _, row in tied])], cursors[
+            -1
+        ]
 
     def _tie(self, key: str, rows: list[Any]) -> list[tuple[T, Any]]:
         """Nothing but their content tells these rows apart, so the cursor counts them in that order."""

@@ -47,7 +47,7 @@ def _row_class(columns: list[Column]) -> type[Row]:
     names = [column.name for column in columns]
     indexes = {name: at for at, name in enumerate(names) if names.count(name) == 1}
     # Columns with these names would otherwise be hidden by the tuple's methods.
-    shadowed = {
+    shadowed: dict[str, Any] = {
         name: property(lambda row, name=name: row[name])  # type: ignore[misc]
         for name in ("count", "index")
         if name in indexes

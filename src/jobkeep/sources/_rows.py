@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any
 
 from psycopg.sql import Composable
@@ -23,8 +23,8 @@ _TIMES = {"date", "timestamp with time zone", "timestamp without time zone"}
 # Equal values of these types have equal text. That is not so for 1.0 and 1.00, or under some collations.
 _ONE_SPELLING = _INTEGERS | _TIMES | {"uuid", "boolean"}
 
-# One field of a row as PostgreSQL prints it: bare, quoted, or empty for NULL.
-_FIELD = re.compile(r'(?:"((?:[^"\\]|""|\\.)*)"|([^,)]*))[,)]', re.DOTALL)
+# One field of the rows in a cursor, as PostgreSQL prints it: quoted, bare, or empty for NULL.
+_FIELD = re.compile(r'(?:"((?:[^"\\]|""|\\.)*)"|([^,)]*))(?:,|\)\(?)', re.DOTALL)
 
 
 def rows(
@@ -86,8 +86,9 @@ class _QueryPager(Pager[Any]):
 
     async def prepare(self) -> None:
         columns = await self._reader.describe(f"select * from {self._reader.query} q limit 0")
-        self._from = f"{self._reader.query} q({', '.join(f'c{at}' for at in range(len(columns)))})"
-        asked = parse_ordering(self._source.order_by, [column.name for column in columns])
+        self._width = len(columns)
+        self._from = f"{self._reader.query} q({', '.join(f'c{at}' for at in range(self._width))})"
+        self._asked = asked = parse_ordering(self._source.order_by, [column.name for column in columns])
         breakers = await self._tie_breakers(columns, {key.column for key in asked})
         self.keys = [*asked, *(Key(at, asked[-1].descending, asked[-1].descending) for at in breakers)]
         self._types = await self._key_types()
@@ -151,17 +152,14 @@ class _QueryPager(Pager[Any]):
                 test += f" {self._reader.placeholder(len(values))}::text::{self._types[key.column]}"
                 values.append(value)
             where.append(test)
-        order = ", ".join(
-            f"c{key.column} {'desc' if key.descending else 'asc'} "
-            f"nulls {'first' if key.nulls_first else 'last'}"
-            for key in self.keys
-        )
-        cursor = f"'{self._tag}' || row({', '.join(f'c{key.column}' for key in self.keys)})::text"
-        if not _ONE_SPELLING.issuperset(self._types.values()):
-            cursor = f'min(({cursor}) collate "C") over (order by {order} range current row)'
+        cursors = [f"'{self._tag}' || {self._text_sql(self._asked, self._asked)}"]
         size = self._source.page_size
+        if breakers := self.keys[len(self._asked) :]:
+            cursors.append(self._text_sql(breakers, self.keys))
+            size += 1
+        order = _order_sql(self.keys)
         found = await self._reader.fetch(
-            f"select *, {cursor} from (select * from {self._from} where {' and '.join(where)} "
+            f"select *, {', '.join(cursors)} from (select * from {self._from} where {' and '.join(where)} "
             f"order by {order} fetch first {size} rows with ties) page "
             f"order by {order} limit {size + MAX_TIED_ROWS}",
             values,
@@ -170,10 +168,18 @@ class _QueryPager(Pager[Any]):
             raise SourceError(
                 f"more than {MAX_TIED_ROWS:,} rows are equal in order_by: end it with a unique column"
             )
-        return Page(list(map(itemgetter(slice(-1)), found)), list(map(itemgetter(-1), found)))
+        page = Page(found, list(map(itemgetter(self._width), found)), complete=len(found) < size)
+        return _with_breakers(page, list(map(itemgetter(-1), found))) if breakers and found else page
+
+    def _text_sql(self, keys: Sequence[Key], ordering: Sequence[Key]) -> str:
+        """The text of `keys`, the same for all rows that are equal in `ordering`."""
+        text = f"row({', '.join(f'c{key.column}' for key in keys)})::text"
+        if all(self._types[key.column] in _ONE_SPELLING for key in keys):
+            return text
+        return f'min({text} collate "C") over (order by {_order_sql(ordering)} range current row)'
 
     def items(self, rows: Iterable[Any]) -> Iterable[Any]:
-        return map(self._reader.make_row, rows)
+        return map(self._reader.make_row, map(itemgetter(slice(self._width)), rows))
 
     def key_values(self, cursor: str) -> list[str | None]:
         if not cursor.startswith(f"{self._tag}("):
@@ -186,3 +192,27 @@ class _QueryPager(Pager[Any]):
             (field[2] or None) if field[1] is None else re.sub(r'(?s)["\\](.)', r"\1", field[1])
             for field in fields
         ]
+
+
+def _order_sql(keys: Sequence[Key]) -> str:
+    return ", ".join(
+        f"c{key.column} {'desc' if key.descending else 'asc'} nulls {'first' if key.nulls_first else 'last'}"
+        for key in keys
+    )
+
+
+def _with_breakers(page: Page, breakers: list[str]) -> Page:
+    """Adds the tie-breakers to the cursors, but not for the last row of a tie, and so for no untied row.
+
+    Nobody asked for those columns, so the body may change them, as when it moves a row to another parent
+    in a join. With them in its cursor, that row would come round again.
+    """
+    rows, short, complete = page
+    full = list(map(add, short, breakers))
+    # What follows the last rows of an incomplete page is unknown, so they are only a look ahead.
+    end = len(rows) if complete else short.index(short[-1]) or full.index(full[-1]) or len(rows)
+    cursors = [
+        brief if brief != following and cursor != before else cursor
+        for before, cursor, brief, following in zip(["", *full], full, short, [*short[1:], ""], strict=False)
+    ]
+    return Page(rows[:end], cursors[:end], complete)
