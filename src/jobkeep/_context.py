@@ -67,6 +67,7 @@ class RunningJob(Struct, array_like=True, eq=False):
     stop_reason: Any = None
     completed: bool = False  # it has marked itself succeeded, in a transaction of its own
     fenced: bool = True  # false in the test modes, where no database knows its claim
+    clock_offset: float = 0.0  # how far a test's clock is ahead of the real one
     loops: Any = None  # set by `each`
     last_progress: Any = None  # (done, total, message)
     started: float = 0.0  # on the monotonic clock

@@ -125,7 +125,7 @@ def raised(error: BaseException) -> Outcome:
 
 
 def _unreadable(job: RunningJob, error: BaseException) -> Outcome:
-    age = time.time() - job.scheduled_microseconds / 1e6
+    age = time.time() + job.clock_offset - job.scheduled_microseconds / 1e6
     if isinstance(error, UnknownArguments) and age < _ROLLOUT_SECONDS:
         logger.warning("job %d of %r is handed back for a newer worker: %r", job.id, job.task, error)
         return Outcome("again", *encode_error(error), delay=min(max(age / 10, 5), 600))

@@ -11,7 +11,7 @@ import msgspec
 from jobkeep._encoding import decode_json
 from jobkeep._errors import JobCancelled, JobFailed, JobNotFound
 from jobkeep._options import Duration, seconds
-from jobkeep._storage.call import Backend, Call, Op, arun, awaitable, blocking, run
+from jobkeep._storage.call import Backend, Call, Op, Pause, arun, awaitable, blocking, run
 from jobkeep._storage.jobs import job_error
 from jobkeep._values import Job
 
@@ -33,9 +33,10 @@ def poll(look: Callable[[], Op[T | None]], timeout: Duration | None, what: str) 
         waited = max(time.monotonic() - began, slept)
         if limit is not None and waited >= limit:
             raise TimeoutError(f"{what} has not finished after {limit:g} seconds")
-        pause = min(max(waited / 5, 0.001), 0.25)
-        yield pause
-        slept += pause
+        pause = Pause(min(max(waited / 5, 0.001), 0.25))
+        pause.patience = None if limit is None else max(limit - waited, 0.001)
+        skipped = yield pause
+        slept += pause if skipped is None else skipped
     return found
 
 

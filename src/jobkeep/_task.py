@@ -82,7 +82,7 @@ class Sender(Generic[P, R]):
 
     def prepare_json(self, payload: bytes | str) -> Prepared:
         """The same from a JSON object of arguments."""
-        return self._prepared(encode_raw(payload, self._exact))
+        return self._prepared(encode_raw(payload, self._exact is True or self._task.exact_in_json))
 
     def _prepared(self, encoded: Encoded) -> Prepared:
         task = self._task
@@ -178,6 +178,11 @@ class Task(Sender[P, R], Generic[P, R, C]):
                 f"task {self.name!r} belongs to no app yet: call app.include() on its group"
             )
         return self.apps[-1]
+
+    @property
+    def exact_in_json(self) -> bool | frozenset[str]:
+        """What may not be repaired in raw JSON, where a path looks like any other text."""
+        return self.exact is True or self.signature.path_parameters.union(self.exact or ())
 
     def check_limit_keys(self, args: dict[str, Any]) -> None:
         for spec in self.limits or ():

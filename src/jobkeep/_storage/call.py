@@ -31,6 +31,12 @@ class Call(msgspec.Struct):
     followers: Iterator[Call] | None = None
 
 
+class Pause(float):
+    """Seconds to sleep between two looks. A test's clock may skip up to `patience`, and answers how far."""
+
+    patience: float | None = None
+
+
 Op: TypeAlias = Generator[Call | float, Any, T]
 
 
@@ -40,7 +46,7 @@ class Backend(Protocol):
     def execute(self, call: Call) -> bytes: ...
     async def aexecute(self, call: Call) -> bytes: ...
     def sleep(self, seconds: float) -> object: ...
-    async def asleep(self, seconds: float) -> None: ...
+    async def asleep(self, seconds: float) -> object: ...
     def close(self) -> None: ...
 
 

@@ -46,7 +46,7 @@ def declared_tasks(app: App, now: datetime) -> list[dict[str, Any]]:
     declared = []
     for name, task in app.tasks.items():
         schedule = task.schedule if name == task.name else None
-        exact = task.unique or task.exact
+        exact = task.unique or task.exact_in_json
         declared.append(
             {
                 "name": name,
