@@ -1,0 +1,235 @@
+"""The backend of the test modes: a queue in memory, whose callers do the worker's part."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any, TypeAlias, TypeVar
+
+from jobkeep._app import App
+from jobkeep._context import RunningJob, running_job
+from jobkeep._execution import Outcome, conclude, expired, raised
+from jobkeep._listeners import Listener, Listeners
+from jobkeep._storage.call import Call, Pause
+from jobkeep.testing._memory.answers import Answers
+from jobkeep.testing._memory.clock import Clock
+from jobkeep.testing._memory.store import Store
+from jobkeep.testing._memory.ticks import Ticks
+from jobkeep.testing._running import SideLoop, run_awaiting, run_blocking, stop
+
+T = TypeVar("T")
+
+# Written once for blocking and async callers: yields a job to run and is sent its outcome, or real seconds.
+Steps: TypeAlias = Generator[RunningJob | float, Any, T]
+
+_REAL_PAUSE = 0.002
+_MOST_FRUITLESS_LOOKS = 200
+_is_driving = ContextVar("jobkeep inline driving", default=False)
+
+
+class PromptListeners(Listeners):
+    """Listeners with no thread: the backend checks them after every change."""
+
+    def add(self, target: int, callback: Callable[[Any], object]) -> Listener:
+        listener = Listener(self, target, callback)
+        with self._lock:
+            self._waiting[listener] = None
+        self.check()
+        return listener
+
+
+class MemoryBackend:
+    def __init__(self, app: App, start: datetime | None, *, runs_jobs: bool, eager: bool) -> None:
+        self._app = app
+        self._runs_jobs = runs_jobs
+        self._eager = eager
+        self._lock = threading.RLock()  # never held while the user's code runs
+        self._in_progress: set[RunningJob] = set()
+        self._waiting: Counter[RunningJob | None] = Counter()
+        self._fruitless_looks = 0
+        self.clock = Clock(start)
+        self._store = Store(self.clock, app.tasks)
+        self._answers = Answers(self._store, stop)
+        self._ticks = Ticks(self._store)
+        self._ticks.next_time()  # Schedules count from now.
+        self.side_loop = SideLoop()
+
+    def execute(self, call: Call) -> bytes:
+        answer = self._answer(call)
+        if call.writes:
+            self.drive(self._after_change(_is_driving.get()))
+        return answer
+
+    async def aexecute(self, call: Call) -> bytes:
+        answer = self._answer(call)
+        if call.writes:
+            await self.adrive(self._after_change(_is_driving.get()))
+        return answer
+
+    def sleep(self, seconds: float) -> float:
+        return self.drive(self._wait(seconds))
+
+    async def asleep(self, seconds: float) -> float:
+        await asyncio.sleep(0)
+        return await self.adrive(self._wait(seconds))
+
+    def close(self) -> None:
+        """There are no connections, and the app may be used again."""
+
+    def drive(self, steps: Steps[T]) -> T:
+        token = _is_driving.set(True)
+        try:
+            step = next(steps)
+            while True:
+                outcome = None
+                try:
+                    if isinstance(step, RunningJob):
+                        outcome = run_blocking(self._app.tasks[step.task], step, self.side_loop)
+                    else:
+                        time.sleep(step)
+                except BaseException as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(outcome)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        finally:
+            _is_driving.reset(token)
+
+    async def adrive(self, steps: Steps[T]) -> T:
+        token = _is_driving.set(True)
+        caller = asyncio.current_task()
+        assert caller is not None
+        cancels = caller.cancelling()
+        try:
+            step = next(steps)
+            while True:
+                outcome = None
+                try:
+                    if isinstance(step, RunningJob):
+                        outcome = await run_awaiting(self._app.tasks[step.task], step)
+                    else:
+                        await asyncio.sleep(step)
+                    if caller.cancelling() > cancels:  # The job took the cancellation for its own.
+                        raise asyncio.CancelledError
+                except BaseException as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(outcome)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        finally:
+            _is_driving.reset(token)
+
+    def drain(self) -> Steps[int]:
+        """Run jobs until none is ready, and give the number of runs."""
+        if not self._runs_jobs:
+            return 0
+        with self._lock:
+            self._ticks.enqueue_due()
+            self._store.lineup.reconsider()
+        runs = 0
+        while job := self._claim():
+            yield from self._run(job)
+            runs += 1
+        return runs
+
+    def advance(self, seconds: float) -> Steps[int]:
+        end = self.clock.after(seconds)
+        runs = yield from self.drain()
+        while self.clock.now() < end:
+            self._skip_towards(end)
+            runs += yield from self.drain()
+        return runs
+
+    def _answer(self, call: Call) -> bytes:
+        with self._lock:
+            return self._answers.answer(call)
+
+    def _after_change(self, nested: bool) -> Steps[None]:
+        self._app.listeners.check()
+        # What a task or listener enqueues runs after it, as with a worker that has one slot.
+        if self._eager and not nested:
+            yield from self.drain()
+
+    def _claim(self) -> RunningJob | None:
+        with self._lock:
+            if job := self._store.claim():
+                job.owner, job.started = self._app, time.monotonic()
+                self._in_progress.add(job)
+                self._fruitless_looks = 0
+            return job
+
+    def _run(self, job: RunningJob) -> Steps[None]:
+        try:
+            outcome: Outcome = expired() if job.expired else (yield job)
+        except BaseException:
+            self._record(job, Outcome("again"))
+            raise
+        if isinstance(error := outcome.error, KeyboardInterrupt):
+            self._record(job, raised(error))
+            raise error
+        self._record(job, outcome)
+
+    def _record(self, job: RunningJob, outcome: Outcome) -> None:
+        outcome = conclude(self._app.tasks[job.task], job, outcome)
+        with self._lock:
+            self._store.record(job, outcome)
+            self._store.settle()
+            self._in_progress.remove(job)
+        self._app.listeners.check()
+
+    def _wait(self, pause: float) -> Steps[float]:
+        """Do the next thing that could end a wait, and give the seconds that passed on the clock."""
+        patience = pause.patience if isinstance(pause, Pause) else pause
+        waiter = running_job()
+        with self._lock:
+            self._waiting[waiter] += 1
+        try:
+            if (yield from self.drain()):
+                return 0.0
+            if (skipped := self._skip_idle_time(patience)) is None:
+                yield _REAL_PAUSE
+                return _REAL_PAUSE
+            yield from self.drain()
+            return skipped
+        finally:
+            with self._lock:
+                self._waiting[waiter] -= 1
+
+    def _skip_idle_time(self, patience: float | None) -> float | None:
+        """The seconds skipped, or None if it is for another thread or coroutine to act."""
+        with self._lock:
+            if any(not self._waiting[job] for job in self._in_progress):
+                return None
+            if patience is not None:
+                end = self.clock.after(patience)
+                return patience - (end - self._skip_towards(end)).total_seconds()
+            if not self._runs_jobs:
+                raise TimeoutError("this would wait for ever: record() runs no jobs, and inline() does")
+            # Ticks do not count: they never run out.
+            if (end_of_idling := self._store.lineup.next_time()) is not None:
+                self._skip_towards(end_of_idling)
+                return 0.0
+            # Another thread or coroutine gets a moment to change that.
+            self._fruitless_looks += 1
+            if self._fruitless_looks > _MOST_FRUITLESS_LOOKS:
+                self._fruitless_looks = 0
+                raise TimeoutError(
+                    "this would wait for ever: no job can run. Is a queue paused, a limit full, "
+                    "or a task unknown to this app?"
+                )
+            return None
+
+    def _skip_towards(self, end: datetime) -> datetime:
+        """Move the clock to the next moment at which something happens, or to `end`."""
+        with self._lock:
+            events = (self._store.lineup.next_time(), self._ticks.next_time()) if self._runs_jobs else ()
+            moment = min(filter(None, (*events, end)))
+            self.clock.skip_to(moment)
+            return moment

@@ -1,0 +1,87 @@
+"""The jobs that could run, now or later, and which of them is next."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from heapq import heappop, heappush
+
+from jobkeep._execution import AnyTask
+from jobkeep._values import State
+from jobkeep.testing._memory.clock import Clock
+from jobkeep.testing._memory.limits import Limits
+from jobkeep.testing._memory.rows import JobRow
+
+
+class Lineup:
+    """Entries are not removed when a job changes; they are checked when they come up."""
+
+    def __init__(self, clock: Clock, tasks: Mapping[str, AnyTask], jobs: Mapping[int, JobRow]) -> None:
+        self._clock = clock
+        self._tasks = tasks
+        self._jobs = jobs
+        self._ready: list[tuple[int, int]] = []
+        self._scheduled: list[tuple[datetime, int]] = []
+        self._passed_over: list[tuple[int, int]] = []
+        self._closed_gates: set[object] = set()
+        self.limits = Limits(clock)
+        self.paused: set[str] = set()
+
+    def add(self, job: JobRow) -> None:
+        """Make a job ready, or scheduled if its time has not come."""
+        self.remove(job)
+        if job.run_at is not None and job.run_at > self._clock.now():
+            job.state = State.SCHEDULED
+            heappush(self._scheduled, (job.run_at, job.id))
+            return
+        job.state = State.READY
+        heappush(self._ready, (-job.priority, job.id))
+        if (task := self._tasks.get(job.task)) and task.limits:
+            self.limits.line_up(job, task.limits)
+
+    def remove(self, job: JobRow) -> None:
+        if self.limits.release(job):
+            self.reconsider()
+
+    def reconsider(self) -> None:
+        """Give the jobs that were passed over another turn."""
+        while self._passed_over:
+            heappush(self._ready, self._passed_over.pop())
+        self._closed_gates.clear()
+        self.limits.opens_at = None
+
+    def promote(self) -> None:
+        while (due := self._next_scheduled()) and due <= self._clock.now():
+            self.add(self._jobs[heappop(self._scheduled)[1]])
+
+    def next_time(self) -> datetime | None:
+        """When time alone will let another job start."""
+        return min(filter(None, (self._next_scheduled(), self.limits.opens_at)), default=None)
+
+    def _next_scheduled(self) -> datetime | None:
+        while self._scheduled:
+            due, job_id = self._scheduled[0]
+            job = self._jobs.get(job_id)
+            if job and job.state is State.SCHEDULED and job.run_at == due:
+                return due
+            heappop(self._scheduled)
+        return None
+
+    def take(self) -> JobRow | None:
+        self.promote()
+        while self._ready:
+            entry = heappop(self._ready)
+            job = self._jobs.get(entry[1])
+            if job and job.state is State.READY:
+                if job.task in self._tasks and job.queue not in self.paused and self._passes_gate(job):
+                    return job
+                self._passed_over.append(entry)
+        return None
+
+    def _passes_gate(self, job: JobRow) -> bool:
+        # Like jobs keep their order, or light ones would starve a heavy one.
+        gate = (job.task, job.queue, job.priority, self.limits.keys_of(job))
+        if gate not in self._closed_gates and self.limits.admit(job):
+            return True
+        self._closed_gates.add(gate)
+        return False

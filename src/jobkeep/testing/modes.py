@@ -1,0 +1,121 @@
+"""Runs an app with no database: `record` keeps what is enqueued, and `inline` runs it too."""
+
+from __future__ import annotations
+
+import contextlib
+from datetime import datetime
+from typing import Any, NoReturn, Self, Unpack
+
+from jobkeep._app import App
+from jobkeep._errors import ConfigurationError
+from jobkeep._filters import JobFilters
+from jobkeep._options import Duration, moment, seconds
+from jobkeep._values import Job
+from jobkeep.testing._backend import MemoryBackend, PromptListeners
+from jobkeep.worker import lifespans
+
+_ALL = 1_000_000_000
+
+
+def record(app: App, *, now: datetime | None = None) -> Recording:
+    """For a `with` block in which the app's jobs are kept in memory, and none runs."""
+    return Recording(app, MemoryBackend(app, now and moment("now", now), runs_jobs=False, eager=False))
+
+
+def inline(app: App, *, eager: bool = True, now: datetime | None = None) -> Inline:
+    """For a `with` or `async with` block in which the app's jobs run in this process, one at a time.
+
+    They run before `enqueue` returns, or without `eager` once something drains or waits. Waiting skips
+    delays. Given `now`, the clock starts there and stands still between skips.
+    """
+    return Inline(app, MemoryBackend(app, now and moment("now", now), runs_jobs=True, eager=eager))
+
+
+class Recording:
+    def __init__(self, app: App, backend: MemoryBackend) -> None:
+        self._app = app
+        self._backend = backend
+        self._undo = contextlib.ExitStack()
+
+    @property
+    def now(self) -> datetime:
+        return self._backend.clock.now()
+
+    def jobs(self, **filters: Unpack[JobFilters]) -> list[Job]:
+        """All jobs that match the filters of `app.jobs.list`, oldest first. Works after the block too."""
+        with self._backend_in_place():
+            return self._app.jobs.list(limit=_ALL, **filters)[::-1]
+
+    def __enter__(self) -> Self:
+        self._take_over()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    async def __aenter__(self) -> Self:
+        self._take_over()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._undo.close()
+
+    def _backend_in_place(self) -> contextlib.ExitStack:
+        undo = contextlib.ExitStack()
+        undo.callback(self._app.replace_backend, self._app.replace_backend(self._backend))
+        return undo
+
+    def _take_over(self) -> None:
+        self._undo.enter_context(self._backend_in_place())
+        self._undo.callback(self._backend.side_loop.close)
+        # Migrations and workers open connections of their own, which must not reach a real database.
+        stand_ins: dict[str, Any] = {"migrate": list, "work": _no_worker, "running": _no_worker}
+        stand_ins["listeners"] = PromptListeners(self._app)
+        attributes = vars(self._app)
+        for name, stand_in in stand_ins.items():
+            if name in attributes:
+                self._undo.callback(attributes.__setitem__, name, attributes[name])
+            else:
+                self._undo.callback(attributes.pop, name)
+            attributes[name] = stand_in
+
+
+class Inline(Recording):
+    def drain(self) -> int:
+        """Run jobs until none is ready, and give the number of runs. The clock is not moved."""
+        return self._backend.drive(self._backend.drain())
+
+    async def adrain(self) -> int:
+        return await self._backend.adrive(self._backend.drain())
+
+    def advance(self, duration: Duration) -> int:
+        """Move the clock, running each job and schedule at its time, and give the number of runs."""
+        return self._backend.drive(self._backend.advance(seconds("duration", duration)))
+
+    async def aadvance(self, duration: Duration) -> int:
+        return await self._backend.adrive(self._backend.advance(seconds("duration", duration)))
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(super().__enter__())
+            if self._app.lifespans:
+                run = self._backend.side_loop.run
+                entered = lifespans.entered(self._app.lifespans)
+                run(entered.__aenter__())
+                self._undo.callback(lambda: run(entered.__aexit__(None, None, None)))
+            on_failure.pop_all()
+        return self
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push(super().__enter__())
+            await stack.enter_async_context(lifespans.entered(self._app.lifespans))
+            self._async_undo = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._async_undo.aclose()
+
+
+def _no_worker(**options: object) -> NoReturn:
+    raise ConfigurationError("a worker needs a database; inside inline(), call drain() or advance() instead")
