@@ -83,7 +83,7 @@ def positive_int(text: str) -> int:
 
 def duration(text: str) -> timedelta:
     """Reads 90s, 5m, 1h30m, 7d or 2w. A bare number is seconds."""
-    spelled = f"{text}s" if text[-1:].isdigit() else text
+    spelled = f"{text}s" if re.fullmatch(r"[\d.]+", text) else text
     if not re.fullmatch(f"(?:{_DURATION_PART})+", spelled):
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 5m, 1h30m or 7d")
     seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, spelled))

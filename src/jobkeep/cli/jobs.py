@@ -64,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 class _Actions(argparse._SubParsersAction):  # type: ignore[type-arg]
-    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, *rest: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, *rest: Any) -> None:
         # Or `jobs --limit 1 delete ...` and `jobs --queue mail prune` would do more than they say.
         if early := [name for name in (*_FILTERS, "limit", "before") if name in args]:
             parser.error(f"--{early[0].replace('_', '-')} goes after the action")

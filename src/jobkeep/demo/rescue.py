@@ -1,0 +1,48 @@
+"""Kills the worker that runs the loop, and reads from the database what came of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from psycopg import Connection
+
+from jobkeep.cli._output import counted
+from jobkeep.demo.crew import Crew
+from jobkeep.demo.screen import Screen
+
+
+@dataclass
+class Rescue:
+    victim: int
+    killed_at: datetime
+    jobs: int = 0
+    seconds: float | None = None  # until the last of its jobs ran again
+    resumed_at: int | None = None  # the first row that another worker wrote
+
+    @classmethod
+    def provoke(cls, connection: Connection[Any], crew: Crew, screen: Screen) -> Rescue:
+        ((victim,),) = connection.execute("select worker_pid from ledger order by number desc limit 1")
+        rescue = cls(victim, datetime.now(UTC))
+        crew.kill(victim)
+        screen.say(f"  kill -9 {victim}: the worker that runs the loop is dead.")
+        return rescue
+
+    def follow(self, connection: Connection[Any], screen: Screen) -> None:
+        """Announces each step as it is first seen."""
+        if self.resumed_at is None:
+            query = "select number, worker_pid from ledger where worker_pid <> %s order by number limit 1"
+            if first := connection.execute(query, [self.victim]).fetchone():
+                self.resumed_at, heir = first
+                screen.say(f"  Worker {heir} goes on from the loop's cursor, at row {self.resumed_at}.")
+        if self.seconds is None:
+            ((self.jobs, first_start, last_start),) = connection.execute(
+                """
+                select count(*), min(coalesce(started_at, 'epoch')), max(started_at) from jobkeep.jobs
+                where errors::jsonb @> '[{"type": "WorkerDied"}]'
+                """
+            )
+            if self.jobs and first_start > self.killed_at:
+                self.seconds = (last_start - self.killed_at).total_seconds()
+                screen.say(f"  Rescued {counted(self.jobs, 'job')} in {self.seconds:.2f} s.")
