@@ -10,7 +10,7 @@ import pytest
 from waits import until
 
 from jobkeep import current_job, each, sources
-from jobkeep.testing.resuming import run_interrupted
+from jobkeep.testing import run_interrupted
 
 COUNTING = """
     from jobkeep import each, sources
@@ -42,6 +42,14 @@ BANK = """
     import psycopg
     from jobkeep import each, sources
 
+    commit = psycopg.Transaction.__exit__
+
+    def freeze_at(point):
+        if is_open(point):
+            (FOLDER / point).unlink()
+            note("frozen")
+            os.killpg(0, signal.SIGSTOP)
+
     @app.task(process={process})
     def pay():
         with psycopg.connect(app.url, options=f"-c search_path={{app.schema}}") as conn:
@@ -49,10 +57,9 @@ BANK = """
             with each(source, connection=conn) as transfers:
                 for transfer in transfers:
                     conn.execute("update account set balance = balance - %s where id = 1", [transfer.amount])
-                    if transfer.id == 5 and is_open("freeze"):
-                        (FOLDER / "freeze").unlink()
-                        note("frozen")
-                        os.killpg(0, signal.SIGSTOP)
+                    if transfer.id == 5:
+                        freeze_at("body")
+                        psycopg.Transaction.__exit__ = lambda *args: freeze_at("commit") or commit(*args)
                     time.sleep(0 if is_open("hurry") else 0.01)
                     conn.execute("update account set balance = balance + %s where id = 2", [transfer.amount])
                     conn.execute("insert into receipt values (%s)", [transfer.id])
@@ -114,9 +121,10 @@ def test_transfers_happen_once_under_random_kills(sql, project, bank, process):
     assert_paid_once(sql, bank)
 
 
-def test_a_frozen_worker_loses_its_locks_and_changes_nothing_when_it_wakes(app, sql, project, bank):
+@pytest.mark.parametrize("point", ["body", "commit"])
+def test_a_frozen_worker_loses_its_locks_and_changes_nothing_when_it_wakes(app, sql, project, bank, point):
     tasks = project(BANK.format(process=False))
-    tasks.open("freeze")
+    tasks.open(point)
     tasks.open("hurry")
     handle = tasks.pay.enqueue()
     frozen = tasks.worker(lease=2)

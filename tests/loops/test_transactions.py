@@ -11,7 +11,7 @@ from waits import until
 import jobkeep
 from jobkeep import current_job, each
 from jobkeep.sources import rows, times
-from jobkeep.testing.resuming import run_interrupted
+from jobkeep.testing import run_interrupted
 
 
 class Boom(Exception):
