@@ -46,6 +46,8 @@ class App(Registry):
     jobs are kept for `keep`.
     """
 
+    worker_target: str | None = None  # what `jobkeep worker` imports for this app if it is given no APP
+
     def __init__(
         self,
         url: str | None = None,
@@ -118,6 +120,10 @@ class App(Registry):
     def ambient_connection(self) -> object:
         """The connection that an enqueue joins when it is given none. A framework's app overrides this."""
         return None
+
+    def default_queues(self) -> list[str]:
+        """What a worker takes jobs from if it is given no queues."""
+        return [task.queue for task in self.tasks.values()]
 
     def add(self, task: Task[..., Any, Any]) -> None:
         super().add(task)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from msgspec import Raw, Struct
 
+from jobkeep._completion import complete
 from jobkeep._encoding import sanitize_text
 from jobkeep._errors import ArgumentError, ConfigurationError
 from jobkeep._storage.call import Backend, Op, awaitable, blocking
@@ -73,6 +74,8 @@ class RunningJob(Struct, array_like=True, eq=False):
     started: float = 0.0  # on the monotonic clock
     owner: Any = None
     runner: Any = None  # the asyncio task, or the link to the child process
+    completion: Any = None  # the encoded result that `complete` has sent
+    tell_worker: Any = None  # set in a child process
     _first_progress: Any = None
     _progress_repair: Any = None
 
@@ -130,6 +133,15 @@ class RunningJob(Struct, array_like=True, eq=False):
             results.update(page)
         return results
 
+    def _complete(self, connection: object, result: object = None) -> Op[None]:
+        """Mark the job succeeded in the open transaction of `connection`, so its writes happen exactly once.
+
+        Make it the transaction's last statement. If the job was cancelled or another worker has it,
+        this raises `Interrupted`, which must roll the transaction back.
+        """
+        return complete(self, connection, result)
+
+    complete, acomplete = blocking(_complete), awaitable(_complete)
     awaited_results = blocking(_awaited_results)
     aawaited_results = awaitable(_awaited_results)
 

@@ -9,10 +9,21 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from jobkeep._completion import has_committed
 from jobkeep._context import Report, RunningJob, job_variable
 from jobkeep._encoding import UnknownArguments, encode_error, log_repairs
-from jobkeep._errors import ArgumentError, CursorError, Fail, Interrupted, ProcessDied, ResultError, Snooze
+from jobkeep._errors import (
+    ArgumentError,
+    CursorError,
+    Fail,
+    Interrupted,
+    JobkeepError,
+    ProcessDied,
+    ResultError,
+    Snooze,
+)
 from jobkeep._options import MAX_SECONDS
+from jobkeep._storage.call import Op, arun, run
 from jobkeep._task import Task, backoff
 from jobkeep._values import Repair
 
@@ -58,8 +69,10 @@ def run_sync(task: AnyTask, job: RunningJob) -> Outcome:
                 if job.loops is not None:
                     job.loops.close()
     except BaseException as error:
-        return _with_report(job, raised(error))
-    return _returned(task, job, value)
+        outcome = _with_report(job, raised(error))
+    else:
+        outcome = _returned(task, job, value)
+    return outcome if job.completion is None else run(job.backend, _confirmed(job, outcome))
 
 
 async def run_async(task: AnyTask, job: RunningJob) -> Outcome:
@@ -78,8 +91,10 @@ async def run_async(task: AnyTask, job: RunningJob) -> Outcome:
                 if job.loops is not None:
                     await job.loops.aclose()
     except BaseException as error:
-        return _with_report(job, raised(error))
-    return _returned(task, job, value)
+        outcome = _with_report(job, raised(error))
+    else:
+        outcome = _returned(task, job, value)
+    return outcome if job.completion is None else await arun(job.backend, _confirmed(job, outcome))
 
 
 _NO_MIDDLEWARE = contextlib.nullcontext()
@@ -104,6 +119,28 @@ def _returned(task: AnyTask, job: RunningJob, value: object) -> Outcome:
     except BaseException as error:
         outcome = Outcome("failed", *encode_error(error), error=error)
     return outcome if job.loops is None and job.last_progress is None else _with_report(job, outcome)
+
+
+def _confirmed(job: RunningJob, outcome: Outcome) -> Op[Outcome]:
+    """How a task ended that called `complete`. If its transaction committed, the fence voids any outcome."""
+    if not job.fenced:
+        if outcome.kind == "succeeded":
+            outcome.data, outcome.repairs = job.completion
+        return outcome
+    try:
+        committed = yield from has_committed(job)
+    except BaseException as error:
+        return raised(error)
+    if committed:
+        if outcome.kind == "retry":
+            logger.error("job %d raised after it had completed", job.id, exc_info=outcome.error)
+        return Outcome("succeeded")
+    if outcome.kind != "succeeded":
+        return outcome
+    problem = JobkeepError(
+        "the task returned, but the transaction in which it called complete() did not commit"
+    )
+    return _with_report(job, raised(problem))
 
 
 def _with_report(job: RunningJob, outcome: Outcome) -> Outcome:

@@ -39,6 +39,7 @@ class JobError(Struct, frozen=True):
     data: Any = None
     attempt: int = 0
     at: datetime | None = None
+    class_path: str = ""  # `type` with its module, if it was raised in Python
 
 
 class Progress(Struct, frozen=True):

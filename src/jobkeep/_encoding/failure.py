@@ -29,8 +29,10 @@ def encode_error(exc: BaseException) -> Encoded:
     message, message_removed = clean_text(_attempt(lambda: str(exc), "(the exception's __str__ failed)"))
     trace, trace_removed = clean_text(_attempt(lambda: _format_traceback(exc), "(no traceback)"))
     data, data_removed = _encode_data(getattr(exc, "data", None) if isinstance(exc, Fail) else None)
+    kind = type(exc)
     error = {
-        "type": _cut(type(exc).__name__, MAX_TYPE_LENGTH),
+        "type": _cut(kind.__name__, MAX_TYPE_LENGTH),
+        "class_path": _cut(sanitize_text(f"{kind.__module__}.{kind.__qualname__}"), MAX_TYPE_LENGTH),
         "message": _cut(message, MAX_MESSAGE_LENGTH) or "(no message)",
         "traceback": _cut(trace, MAX_TRACEBACK_LENGTH),
         "data": msgspec.Raw(data),

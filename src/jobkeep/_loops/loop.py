@@ -37,7 +37,8 @@ def each(
         raise TypeError(f"a loop's name must be a str, not {type(name).__name__}")
     if total is not None and (type(total) is not int or total < 0):
         raise ValueError(f"total must be a whole number of items, not {total!r}")
-    return Loop(as_source(source), name, None if connection is None else ItemTransactions(connection), total)
+    transactions = None if connection is None else ItemTransactions(connection)
+    return Loop(as_source(source, connection), name, transactions, total)
 
 
 class Loop(Generic[T]):

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable, Iterator
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from jobkeep._errors import CursorError
 
@@ -14,7 +14,18 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 Pairs: TypeAlias = Iterable[tuple[T, Any]] | AsyncIterable[tuple[T, Any]]
-AnySource: TypeAlias = Callable[[Any], Pairs[T]]
+
+
+class _QuerySet(Protocol[T_co]):
+    def iterator(self) -> Iterator[T_co]: ...
+
+
+class _Select(Protocol):
+    @property
+    def selected_columns(self) -> Any: ...
+
+
+AnySource: TypeAlias = Callable[[Any], Pairs[T]] | _QuerySet[T] | _Select
 
 
 class SourceError(CursorError, ValueError):
@@ -39,16 +50,20 @@ class Source(ABC, Generic[T_co]):
 
 
 class _Function(Source[T]):
-    def __init__(self, function: AnySource[T]) -> None:
+    def __init__(self, function: Callable[[Any], Pairs[T]]) -> None:
         self._function = function
 
     def __call__(self, cursor: Any = None) -> Pairs[T]:
         return self._function(cursor)
 
 
-def as_source(source: AnySource[T]) -> Source[T]:
+def as_source(source: AnySource[T], connection: object = None) -> Source[T]:
     if isinstance(source, Source):
         return source
+    if hasattr(source, "get_queryset") or hasattr(source, "as_manager") or hasattr(source, "selected_columns"):
+        from jobkeep.sources import query
+
+        return query(source, connection)
     if not callable(source):
         raise SourceError(
             f"a source is a function from a cursor to (item, cursor) pairs, not a {type(source).__name__}: "

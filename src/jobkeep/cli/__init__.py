@@ -34,6 +34,7 @@ COMMANDS = {
     "workers": "list the workers that are running",
     "dashboard": "serve the web dashboard",
     "doctor": "check the database and the workers for trouble",
+    "completion": "print a completion script for a shell",
     "extract": "store the text of documents in PostgreSQL",
     "search": "search the text of stored documents",
 }

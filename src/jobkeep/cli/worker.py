@@ -6,11 +6,13 @@ import argparse
 import os
 import sys
 
-from jobkeep.cli._options import add_database_options, duration, positive_int
+from jobkeep.cli._options import CommandError, add_database_options, duration, positive_int
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", metavar="APP", help="where the app is, as in myproject.tasks:app")
+    parser.add_argument(
+        "target", nargs="?", metavar="APP", help="where the app is, as in myproject.tasks:app"
+    )
     parser.add_argument(
         "-q",
         "--queue",
@@ -33,7 +35,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--children", type=positive_int, help="most child processes of each, for process tasks"
     )
-    parser.add_argument("--until-idle", action="store_true", help="exit once no job is ready or running")
+    ending = parser.add_mutually_exclusive_group()
+    ending.add_argument("--until-idle", action="store_true", help="exit once no job is ready or running")
+    ending.add_argument(
+        "--reload", action="store_true", help="restart when a Python file under this folder changes"
+    )
     parser.add_argument(
         "--grace", type=duration, default="25s", help="for jobs to end at SIGTERM (default: 25s)"
     )
@@ -46,20 +52,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--log-level", type=str.lower, choices=["debug", "info", "warning", "error"], default="info"
     )
+    parser.add_argument("--log-format", choices=["text", "json"], default="text")
     add_database_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from jobkeep.worker.logs import log_to_stderr
+    from jobkeep.worker.reloader import Reloader
     from jobkeep.worker.supervisor import Supervisor
 
+    target = args.target or (args.given_app and args.given_app.worker_target)
+    if not target:
+        raise CommandError("say where the app is, as in `jobkeep worker myproject.tasks:app`")
     sys.path.insert(0, os.getcwd())
-    log_to_stderr(args.log_level)
+    log_to_stderr(args.log_level, args.log_format)
     order = {
-        "target": args.target,
+        "target": target,
         "url": args.database_url,
         "schema": args.schema,
         "log_level": args.log_level,
+        "log_format": args.log_format,
         "options": {
             "queues": args.queues and [name.strip() for names in args.queues for name in names.split(",")],
             "concurrency": args.concurrency,
@@ -69,4 +81,4 @@ def run(args: argparse.Namespace) -> int:
             "lease": args.lease.total_seconds(),
         },
     }
-    return Supervisor(order, args.processes).run()
+    return (Reloader if args.reload else Supervisor)(order, args.processes).run()

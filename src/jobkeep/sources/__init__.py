@@ -3,6 +3,7 @@
 from jobkeep._loops.source import Source, SourceError
 from jobkeep.sources._csv import csv
 from jobkeep.sources._files import lines
+from jobkeep.sources._query import query
 from jobkeep.sources._rows import rows
 from jobkeep.sources._sequences import items, times
 from jobkeep.sources._wrappers import batched, shard, throttle
@@ -14,6 +15,7 @@ __all__ = [
     "csv",
     "items",
     "lines",
+    "query",
     "rows",
     "shard",
     "throttle",

@@ -26,6 +26,7 @@ from jobkeep._execution import AnyTask, Outcome, raised, run_async, run_sync
 from jobkeep._registry import Tasks
 from jobkeep._task import Task
 from jobkeep.worker import lifespans
+from jobkeep.worker.logs import label_records
 from jobkeep.worker.processes import arguments, die_with_parent, ignore_stop_signals
 
 _REPORT_SECONDS = 0.2
@@ -150,7 +151,7 @@ class _Host:
             task = self._task(reference)
         except BaseException as error:
             return raised(error)
-        job.owner = self._app
+        job.owner, job.tell_worker = self._app, self._link.send
         self._link.send("started")
         if task.is_async:
             return self._runner.run(run_async(task, job), context=self._context.copy())
@@ -164,6 +165,7 @@ def main() -> None:
     channel, lifeline = arguments()
     die_with_parent(lifeline, with_group=True)
     ignore_stop_signals()
+    label_records()
     os.set_inheritable(channel, False)
     link = _Link(Connection(channel))
     with asyncio.Runner() as runner:

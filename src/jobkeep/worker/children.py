@@ -95,6 +95,8 @@ class Child:
                     return outcome
                 if kind == "started":
                     started = time.monotonic()  # the child's start-up is not the task's time
+                elif kind == "completed":
+                    job.completed = True
                 elif kind == "report":
                     _mirror(job, *fields)
                 else:

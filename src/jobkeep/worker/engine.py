@@ -18,6 +18,7 @@ from jobkeep._storage.waiting import resolve
 from jobkeep.worker import lifespans
 from jobkeep.worker.dispatcher import Dispatcher
 from jobkeep.worker.heart import Heart
+from jobkeep.worker.logs import label_records
 from jobkeep.worker.pruner import Pruner
 from jobkeep.worker.settings import Settings, WorkerOptions
 from jobkeep.worker.stand_in import StandIn
@@ -38,6 +39,7 @@ class Worker:
         self._dispatcher: Dispatcher | None = None
         self._changed: asyncio.Future[bool] | None = None
         self.settings = Settings.checked(app, options)
+        label_records()
         self.started = False
         self.has_stragglers = False
 

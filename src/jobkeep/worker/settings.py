@@ -44,7 +44,7 @@ class Settings:
             raise ConfigurationError("this app has no tasks: import the modules that declare them first")
         queues = options.get("queues")
         if queues is None:
-            queues = [task.queue for task in app.tasks.values()]
+            queues = app.default_queues()
         names = [check_name("queue", name) for name in ([queues] if isinstance(queues, str) else queues)]
         if not names:
             raise ArgumentError("queues is empty; leave it out to take all that the tasks use")

@@ -46,7 +46,7 @@ def _worker(order: dict[str, Any], keep_open: int) -> Worker:
     app = load_app(order["target"])
     if order["url"] or order["schema"]:
         app.configure(order["url"], schema=order["schema"])
-    log_to_stderr(order["log_level"])
+    log_to_stderr(order["log_level"], order["log_format"])
     return Worker(app, order["options"], (keep_open,))
 
 
@@ -62,7 +62,7 @@ def main() -> None:
     except BaseException as error:
         if worker is not None and worker.started:
             raise
-        log_to_stderr(order["log_level"])
+        log_to_stderr(order["log_level"], order["log_format"])
         expected = isinstance(error, JobkeepError | psycopg.Error)
         logger.error("the worker cannot start: %s", error, exc_info=not expected)
         sys.exit(CANNOT_START)

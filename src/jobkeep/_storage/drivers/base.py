@@ -33,6 +33,10 @@ class Driver:
     def in_transaction(self) -> bool:
         raise NotImplementedError
 
+    def would_autocommit(self) -> bool:
+        """Whether a statement that ran now would commit by itself."""
+        return not self.in_transaction()
+
     def transaction(self) -> Any:
         """A context manager, async if the driver is."""
         return self.connection.transaction()

@@ -17,6 +17,9 @@ class _PsycopgBase(Driver):
     def in_transaction(self) -> bool:
         return bool(self.connection.pgconn.transaction_status != TransactionStatus.IDLE)
 
+    def would_autocommit(self) -> bool:
+        return self.connection.autocommit and not self.in_transaction()
+
 
 class Psycopg(_PsycopgBase):
     def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
@@ -42,6 +45,9 @@ class Psycopg2(Driver):
 
     def in_transaction(self) -> bool:
         return bool(self.connection.info.transaction_status != TransactionStatus.IDLE)
+
+    def would_autocommit(self) -> bool:
+        return self.connection.autocommit and not self.in_transaction()
 
     def transaction(self) -> Any:
         return self.connection

@@ -17,6 +17,9 @@ class SQLAlchemy(Driver):
     def in_transaction(self) -> bool:
         return bool(self.connection.in_transaction())
 
+    def would_autocommit(self) -> bool:
+        return _autocommits(self.connection)
+
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         with keeping_objects_loaded(self.connection), self.connection.begin():
@@ -33,6 +36,13 @@ class AsyncSQLAlchemy(Driver):
 
     def in_transaction(self) -> bool:
         return bool(self.connection.in_transaction())
+
+    def would_autocommit(self) -> bool:
+        """Asks only connections that are in use already, since getting one must be awaited."""
+        if not hasattr(self.connection, "sync_session"):
+            return _autocommits(self.connection.sync_connection)
+        transaction = self.connection.sync_session.get_transaction()
+        return bool(transaction) and any(_autocommits(used) for used, *_ in transaction._connections.values())
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
@@ -70,8 +80,12 @@ def _fetch(given: Any, sql: str, params: Sequence[object]) -> Rows:
     return rows
 
 
+def _autocommits(given: Any) -> bool:
+    return bool(_connection_of(given).connection.dbapi_connection.autocommit)
+
+
 def _refuse_autocommit(given: Any) -> None:
-    if _connection_of(given).connection.dbapi_connection.autocommit:
+    if _autocommits(given):
         raise ConfigurationError(
             "this connection has isolation_level='AUTOCOMMIT', so it cannot commit several writes as one"
         )

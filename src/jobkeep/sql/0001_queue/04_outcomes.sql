@@ -132,17 +132,34 @@ begin
     return true;
 end $$;
 
--- Marks a job succeeded along with the task's own writes. False if the claim is gone or it was cancelled.
+-- Marks a job succeeded along with the task's own writes. False if the claim is gone or it was cancelled,
+-- and null if the job is of another database.
 create function jobkeep._complete(request jsonb, payload text) returns json language plpgsql as $$
 declare
     job_id bigint := request->'id';
 begin
-    if not jobkeep._hold_claim(job_id, (request->'claim')::bigint) then
+    if request->>'identity' <> jobkeep.identity() then
+        return 'null';
+    elsif not jobkeep._hold_claim(job_id, (request->'claim')::bigint) then
         return 'false';
     elsif (select cancel_requested from jobkeep.job where id = job_id) then
         return 'false';
     end if;
     insert into jobkeep.chore (ending)
     select e from unnest(jobkeep._record(request || '{"kind": "succeeded"}', payload)) e;
+    return 'true';
+end $$;
+
+-- Whether the transaction that called _complete has committed. Its lock makes this wait until it ends.
+create function jobkeep._completion_stands(request jsonb) returns json language plpgsql
+set enable_seqscan = off as $$
+begin
+    perform from jobkeep.job where id = (request->'id')::bigint and claim = (request->'claim')::bigint
+    for no key update;
+    if found then
+        return 'false';
+    elsif (select true from jobkeep.chore order by id limit 1) then
+        perform jobkeep._do_chores();
+    end if;
     return 'true';
 end $$;

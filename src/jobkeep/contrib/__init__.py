@@ -1,0 +1,1 @@
+"""Integrations. Each module needs its own library, which the extra of the same name installs."""

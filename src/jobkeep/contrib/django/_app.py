@@ -1,0 +1,98 @@
+"""The project's one app, whose database is one of DATABASES."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DEFAULT_DB_ALIAS, connections
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.pq import Conninfo
+
+from jobkeep._app import App
+from jobkeep._errors import ConfigurationError
+from jobkeep._storage.address import connection_settings, normalize_url
+from jobkeep._storage.call import Backend
+from jobkeep._storage.drivers.django import require_postgresql
+from jobkeep.contrib.django._connections import DjangoDatabase, close_pool, refresh_connections
+from jobkeep.worker.settings import WorkerOptions
+
+_LIBPQ_KEYWORDS = {option.keyword.decode() for option in Conninfo.get_defaults()}
+_SETTING_OF_KEYWORD = {
+    "dbname": "NAME",
+    "user": "USER",
+    "password": "PASSWORD",
+    "host": "HOST",
+    "port": "PORT",
+}
+_SETTINGS = ("DATABASE", "SCHEMA", "DIRECT_URL", "KEEP")
+
+
+class DjangoApp(App):
+    worker_target = "jobkeep.contrib.django.worker:app"
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        if unknown := given.keys() - set(_SETTINGS):
+            raise ImproperlyConfigured(f"JOBKEEP has no {min(unknown)!r}; it takes {', '.join(_SETTINGS)}")
+        self.alias: str = given.get("DATABASE", DEFAULT_DB_ALIAS)
+        if self.alias not in connections:
+            raise ImproperlyConfigured(f"JOBKEEP['DATABASE'] is {self.alias!r}, which is not in DATABASES")
+        super().__init__(**{name.lower(): value for name, value in given.items() if name != "DATABASE"})
+        self.database = DjangoDatabase(self)
+        self.more_queues: set[str] = set()
+        self.preload.append(self.worker_target.partition(":")[0])
+        self.around_run(refresh_connections)
+        self.lifespan(close_pool)
+
+    @property
+    def url(self) -> str:
+        """Read anew each time, since the test runner changes the database's name."""
+        wrapper = connections[self.alias]
+        require_postgresql(wrapper)
+        params = {name: v for name, v in wrapper.get_connection_params().items() if name in _LIBPQ_KEYWORDS}
+        if role := wrapper.settings_dict["OPTIONS"].get("assume_role"):
+            escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
+            params["options"] = f"{params.get('options', '')} -c role={escaped}".strip()
+        return make_conninfo(**params)
+
+    @property
+    def backend(self) -> Backend:
+        return self._backend or self.database
+
+    def configure(self, url: str | None = None, *, schema: str | None = None) -> None:
+        """Moves Django's connection along, as jobs and the project's writes must share their commits."""
+        if url and url != self.url:
+            connection_settings(url := normalize_url(url))
+            given = conninfo_to_dict(url)
+            wrapper = connections[self.alias]
+            wrapper.close()
+            wrapper.close_pool()  # type: ignore[attr-defined]
+            database = wrapper.settings_dict
+            database.update({name: given.pop(keyword, "") for keyword, name in _SETTING_OF_KEYWORD.items()})
+            kept = {name: value for name, value in database["OPTIONS"].items() if name not in _LIBPQ_KEYWORDS}
+            database["OPTIONS"] = {**kept, **given}
+            self.direct_url = None
+        super().configure(schema=schema)
+        self.database.close()
+
+    def close(self) -> None:
+        super().close()
+        self.database.close()
+
+    def ambient_connection(self) -> object:
+        return self.database.ambient_connection()
+
+    def default_queues(self) -> list[str]:
+        return [*super().default_queues(), *sorted(self.more_queues)]
+
+    def work(self, **options: Unpack[WorkerOptions]) -> None:
+        if connections[self.alias].in_atomic_block:
+            raise ConfigurationError(
+                "a worker cannot see the jobs of an open transaction, such as a TestCase's: "
+                "use jobkeep.testing.inline(app), or a TransactionTestCase"
+            )
+        super().work(**options)
+
+
+app = DjangoApp(getattr(settings, "JOBKEEP", {}))

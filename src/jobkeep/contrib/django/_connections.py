@@ -1,0 +1,150 @@
+"""Chooses the connection for each call, and looks after Django's connections between jobs."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
+from django.db import OperationalError, close_old_connections, connections
+from django.utils.connection import ConnectionProxy
+from msgspec import structs
+
+from jobkeep._context import RunningJob, running_job
+from jobkeep._errors import OutcomeUnknown
+from jobkeep._storage.call import Call
+from jobkeep._storage.database import Database
+from jobkeep._storage.drivers import acall_on, call_on
+from jobkeep._storage.waiting import is_ready
+
+if TYPE_CHECKING:
+    from jobkeep.contrib.django._app import DjangoApp
+
+
+class DjangoDatabase:
+    """The app's backend.
+
+    A web process enqueues and reads on Django's connection, so it needs no others, and sees its own
+    uncommitted jobs. A task uses jobkeep's pool unless it is in a transaction, which spares it connecting.
+    """
+
+    def __init__(self, app: DjangoApp) -> None:
+        self._app = app
+        self._proxy = ConnectionProxy(connections, app.alias)
+        self._pool: Database | None = None
+
+    def ambient_connection(self) -> object:
+        return None if self._may_use_pool() else self._proxy
+
+    def _may_use_pool(self) -> bool:
+        job = running_job()
+        if job is None or not job.fenced:
+            return False
+        return asyncio._get_running_loop() is not None or not _in_transaction(connections[self._app.alias])
+
+    def _open_pool(self) -> Database:
+        self._pool = pool = self._pool or Database(self._app.url, self._app.schema)
+        return pool
+
+    def execute(self, call: Call) -> bytes:
+        if call.connection is not None and call.connection is not self._proxy:
+            return call_on(call, self._app.schema)
+        if call.connection is None and self._may_use_pool():
+            return self._open_pool().execute(call)
+        wrapper = connections[self._app.alias]
+        if call.connection is None and call.writes and not _in_test_case(wrapper):
+            # Cancel, retry and the like take locks that workers wait for, so they join no transaction.
+            brief = Database(self._app.url, self._app.schema)
+            try:
+                return brief.execute(call)
+            finally:
+                brief.close()
+        try:
+            return call_on(structs.replace(call, connection=wrapper), self._app.schema)
+        except OperationalError as error:
+            if call.writes and _broke_in_autocommit(wrapper):
+                raise OutcomeUnknown(
+                    "the connection was lost, and the enqueue may or may not have committed"
+                ) from error
+            raise
+
+    async def aexecute(self, call: Call) -> bytes:
+        if call.connection is not None and call.connection is not self._proxy:
+            return await acall_on(call, self._app.schema)
+        if call.connection is None and self._may_use_pool():
+            return await self._open_pool().aexecute(call)
+        return await sync_to_async(self.execute)(call)
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def asleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
+
+
+def _in_transaction(wrapper: Any) -> bool:
+    return not (wrapper.autocommit if wrapper.connection else wrapper.settings_dict["AUTOCOMMIT"])
+
+
+def _in_test_case(wrapper: Any) -> bool:
+    return any(block._from_testcase for block in wrapper.atomic_blocks)
+
+
+def _broke_in_autocommit(wrapper: Any) -> bool:
+    return bool(wrapper.connection is not None and wrapper.connection.closed and wrapper.autocommit)
+
+
+def close_pool() -> Iterator[None]:
+    """A lifespan. The test runner cannot drop a database to which connections are left."""
+    from jobkeep.contrib.django._app import app
+
+    yield
+    app.database.close()
+
+
+def refresh_connections(job: RunningJob) -> Iterator[None]:
+    """Middleware that does around a job what Django does around a request."""
+    if not job.fenced:  # The test modes run on the test's own connection.
+        yield
+    elif asyncio._get_running_loop() is not None:
+        yield from _own_orm_thread()
+    else:
+        for wrapper in connections.all(initialized_only=True):
+            wrapper.queries_log.clear()
+            if _was_dropped(wrapper):
+                wrapper.close()
+        close_old_connections()
+        try:
+            yield
+        finally:
+            close_old_connections()
+
+
+def _was_dropped(wrapper: Any) -> bool:
+    """An idle connection has something to read only if the server has hung up."""
+    if wrapper.vendor != "postgresql" or wrapper.connection is None:
+        return False
+    return bool(wrapper.connection.closed or is_ready(wrapper.connection.fileno()))
+
+
+def _own_orm_thread() -> Iterator[None]:
+    """As in an ASGI request, the job's ORM calls get a thread and a connection, made if they are needed.
+
+    This is `async with ThreadSensitiveContext()`, for middleware that cannot await.
+    """
+    context = ThreadSensitiveContext()  # type: ignore[no-untyped-call,unused-ignore]
+    token = SyncToAsync.thread_sensitive_context.set(context)
+    try:
+        yield
+    finally:
+        SyncToAsync.thread_sensitive_context.reset(token)
+        if executor := SyncToAsync.context_to_thread_executor.pop(context, None):
+            executor.submit(connections.close_all)
+            executor.shutdown(wait=False)

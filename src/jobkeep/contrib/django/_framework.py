@@ -1,0 +1,21 @@
+"""Django's tasks framework: its own from Django 6, or the django-tasks package if the project uses that."""
+
+from importlib import import_module
+from typing import Any
+
+import django
+from django.conf import settings
+
+_IS_BACKPORT = django.VERSION < (6, 0) or any(
+    name.partition(".")[0] == "django_tasks" for name in settings.INSTALLED_APPS
+)
+_PACKAGE = "django_tasks" if _IS_BACKPORT else "django.tasks"
+
+tasks: Any = import_module(_PACKAGE)
+base: Any = import_module(f"{_PACKAGE}.base")
+exceptions: Any = import_module(f"{_PACKAGE}.exceptions")
+signals: Any = import_module(f"{_PACKAGE}.signals")
+BaseTaskBackend: Any = import_module(f"{_PACKAGE}.backends.base").BaseTaskBackend
+normalize_json: Any = import_module(
+    "django_tasks.utils" if _IS_BACKPORT else "django.utils.json"
+).normalize_json

@@ -1,0 +1,218 @@
+"""A backend for Django's tasks framework: "jobkeep.contrib.django.backend.JobkeepBackend"."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+import os
+import socket
+import traceback
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import ImproperlyConfigured
+from django.utils import timezone
+from django.utils.module_loading import import_string
+
+from jobkeep._context import current_job
+from jobkeep._errors import Fail, Interrupted, Snooze
+from jobkeep._storage.enqueue import Prepared
+from jobkeep._task import Task
+from jobkeep._values import Job
+from jobkeep.contrib.django._app import app
+from jobkeep.contrib.django._framework import BaseTaskBackend, base, exceptions, normalize_json, signals
+from jobkeep.contrib.django._results import Status, new_result, project_time, result_of_job, update
+
+_OPTIONS = ("max_attempts", "retry", "timeout")
+
+
+class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
+    """A task that is defined while Django starts has a job name of its own: its path.
+
+    A worker would not know one that is imported later, such as with the views. The jobs of those go by
+    the name of a runner, which imports them.
+    """
+
+    supports_defer = True
+    supports_async_task = True
+    supports_get_result = True
+    supports_priority = True
+
+    @staticmethod
+    def declare_runners(alias: str, params: dict[str, Any]) -> None:
+        queues = list(params.get("QUEUES", ())) or [base.DEFAULT_TASK_QUEUE_NAME]
+        app.more_queues.update(queues)
+        for is_async in (False, True):
+            _declare(_runner_name(alias, is_async), is_async, queues[0], params.get("OPTIONS", {}))
+
+    def validate_task(self, task: Any) -> None:
+        super().validate_task(task)
+        if not apps.ready and task.module_path not in app.tasks:
+            _declare(task.module_path, inspect.iscoroutinefunction(task.func), task.queue_name, self.options)
+
+    def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        [handle] = app.enqueue_many([self._prepare(task, args, kwargs)])
+        result = new_result(task, handle.id, args, kwargs, enqueued_at=timezone.now())
+        signals.task_enqueued.send(type(self), task_result=result)
+        return result
+
+    async def aenqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        [handle] = await app.aenqueue_many([self._prepare(task, args, kwargs)])
+        result = new_result(task, handle.id, args, kwargs, enqueued_at=timezone.now())
+        await signals.task_enqueued.asend(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> Any:
+        return _stored_result(result_id, app.jobs.get(_job_id(result_id)))
+
+    async def aget_result(self, result_id: str) -> Any:
+        return _stored_result(result_id, await app.jobs.aget(_job_id(result_id)))
+
+    def _prepare(self, task: Any, args: Any, kwargs: Any) -> Prepared:
+        self.validate_task(task)
+        runner = app.tasks.get(task.module_path) or self._runner(task)
+        run_after = task.run_after
+        if run_after is not None and timezone.is_naive(run_after):
+            run_after = timezone.make_aware(run_after)
+        return runner.using(queue=task.queue_name, priority=int(task.priority), run_after=run_after).prepare(
+            task.module_path,
+            normalize_json(args),
+            normalize_json(kwargs),
+            self.alias,
+            run_after and run_after.isoformat(),
+        )
+
+    def _runner(self, task: Any) -> Task[..., Any, Any]:
+        if not apps.is_installed("jobkeep.contrib.django"):
+            raise ImproperlyConfigured("add 'jobkeep.contrib.django' to INSTALLED_APPS")
+        name = _runner_name(self.alias, inspect.iscoroutinefunction(task.func))
+        if name not in app.tasks:  # A test has overridden TASKS.
+            self.declare_runners(self.alias, {"QUEUES": self.queues, "OPTIONS": self.options})
+        return app.tasks[name]
+
+
+def _runner_name(alias: str, is_async: bool) -> str:
+    return f"django.tasks.{alias}.{'arun' if is_async else 'run'}"
+
+
+def _declare(name: str, is_async: bool, queue: str, given: dict[str, Any]) -> None:
+    if unknown := given.keys() - set(_OPTIONS):
+        raise ImproperlyConfigured(
+            f"the OPTIONS of JobkeepBackend have no {min(unknown)!r}; they are {', '.join(_OPTIONS)}"
+        )
+    # Tasks written for this framework do not expect to be run again after an exception.
+    options: Any = {"max_attempts": 1, **given}
+    function: Callable[..., Any] = arun if is_async else run
+    app.task(function, name=name, queue=queue, **options)
+
+
+def _job_id(result_id: str) -> int:
+    text = str(result_id)
+    if not (text.isascii() and text.isdecimal() and len(text) < 19):
+        raise exceptions.TaskResultDoesNotExist(result_id)
+    return int(text)
+
+
+def _stored_result(result_id: str, job: Job | None) -> Any:
+    if job is None or job.task not in app.tasks or app.tasks[job.task].function not in (run, arun):
+        raise exceptions.TaskResultDoesNotExist(result_id)
+    args = job.args
+    return result_of_job(
+        _as_enqueued(args["path"], args["backend"], args["run_after"], job.queue, job.priority), job
+    )
+
+
+def _as_enqueued(path: str, backend: str, run_after: str | None, queue: str, priority: int) -> Any:
+    task = import_string(path)
+    if not isinstance(task, base.Task):
+        raise Fail(f"{path!r} is not a task")
+    moment = project_time(datetime.fromisoformat(run_after)) if run_after else None
+    if (task.backend, task.run_after, task.queue_name, task.priority) == (backend, moment, queue, priority):
+        return task
+    return dataclasses.replace(task, backend=backend, run_after=moment, queue_name=queue, priority=priority)
+
+
+def run(path: str, args: list[Any], kwargs: dict[str, Any], backend: str, run_after: str | None) -> Any:
+    job = current_job()
+    task = _as_enqueued(path, backend, run_after, job.queue, job.priority)
+    stored = app.jobs.get(job.id) if _needs_history(task) else None
+    result = result_of_job(task, stored) if stored else _first_attempt(task, args, kwargs)
+    sender = type(task.get_backend())
+    signals.task_started.send(sender, task_result=result)
+    try:
+        with _recording(result):
+            value = normalize_json(task.func(*_context(result), *args, **kwargs))
+            update(result, _return_value=value)
+    finally:
+        if result.is_finished:
+            signals.task_finished.send_robust(sender, task_result=result)
+    return value
+
+
+async def arun(
+    path: str, args: list[Any], kwargs: dict[str, Any], backend: str, run_after: str | None
+) -> Any:
+    job = current_job()
+    task = _as_enqueued(path, backend, run_after, job.queue, job.priority)
+    stored = await app.jobs.aget(job.id) if _needs_history(task) else None
+    result = result_of_job(task, stored) if stored else _first_attempt(task, args, kwargs)
+    sender = type(task.get_backend())
+    await signals.task_started.asend(sender, task_result=result)
+    try:
+        with _recording(result):
+            value = normalize_json(await task.func(*_context(result), *args, **kwargs))
+            update(result, _return_value=value)
+    finally:
+        if result.is_finished:
+            await signals.task_finished.asend_robust(sender, task_result=result)
+    return value
+
+
+def _needs_history(task: Any) -> bool:
+    """If not, the claim has told all that there is to know, and no query is needed."""
+    return bool(task.takes_context or task.run_after or current_job().attempt > 1)
+
+
+def _first_attempt(task: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    job, now = current_job(), timezone.now()
+    return new_result(
+        task,
+        job.id,
+        args,
+        kwargs,
+        status=Status.RUNNING,
+        enqueued_at=project_time(job.scheduled_for),
+        started_at=now,
+        last_attempted_at=now,
+        worker_ids=[f"{socket.gethostname()}:{os.getpid()}"],
+    )
+
+
+def _context(result: Any) -> tuple[Any, ...]:
+    return (base.TaskContext(task_result=result),) if result.task.takes_context else ()
+
+
+@contextlib.contextmanager
+def _recording(result: Any) -> Iterator[None]:
+    """Makes `result` say how the task ended, for the receivers of `task_finished`."""
+    try:
+        yield
+    except (Snooze, Interrupted):
+        raise
+    except BaseException as error:
+        job = current_job()
+        kind = type(error)
+        result.errors.append(
+            base.TaskError(
+                exception_class_path=f"{kind.__module__}.{kind.__qualname__}",
+                traceback="".join(traceback.format_exception(error)),
+            )
+        )
+        is_last = isinstance(error, Fail) or job.attempt >= app.tasks[job.task].max_attempts
+        if is_last and job.stop_reason not in ("deadline", "lost"):
+            update(result, status=Status.FAILED, finished_at=timezone.now())
+        raise
+    update(result, status=Status.SUCCESSFUL, finished_at=timezone.now())

@@ -1,0 +1,87 @@
+"""Spans from enqueue to execution, named by OpenTelemetry's messaging conventions."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from opentelemetry import context, propagate, trace
+from opentelemetry.trace import Link, Span, SpanKind, StatusCode
+
+from jobkeep._app import App
+from jobkeep._context import RunningJob
+from jobkeep._errors import ArgumentError, Interrupted, Snooze
+from jobkeep._storage.enqueue import Prepared
+
+_tracer = trace.get_tracer("jobkeep")
+
+
+def instrument(app: App) -> None:
+    """Trace this app with the global tracer provider and propagator. Call it in workers too."""
+    if send_span not in app.enqueue_middleware:
+        app.around_enqueue(send_span)
+        app.run_middleware.insert(0, process_span)
+
+
+def send_span(jobs: list[Prepared]) -> Iterator[None]:
+    queue, task = _common([job.queue for job in jobs]), _common([job.task for job in jobs])
+    with _span("send", SpanKind.PRODUCER, queue, task) as span:
+        carrier: dict[str, str] = {}
+        propagate.inject(carrier)
+        for job in jobs:
+            for name, text in carrier.items():
+                # Baggage may be longer than a job's meta allows, which must not cost the job.
+                with contextlib.suppress(ArgumentError):
+                    job.add_meta(**{name: text})
+        if len(jobs) > 1:
+            span.set_attribute("messaging.batch.message_count", len(jobs))
+        yield
+        if len(jobs) == 1 and jobs[0].id is not None:
+            span.set_attribute("messaging.message.id", str(jobs[0].id))
+
+
+def process_span(job: RunningJob) -> Iterator[None]:
+    # From an empty context: a worker inside a web app has inherited whatever span was current at its start.
+    sent = propagate.extract(job.meta or {}, context.Context())
+    sender = trace.get_current_span(sent).get_span_context()
+    token = context.attach(sent)
+    try:
+        links = [Link(sender)] if sender.is_valid else []
+        with _span("process", SpanKind.CONSUMER, job.queue, job.task, links=links) as span:
+            span.set_attributes({"messaging.message.id": str(job.id), "jobkeep.attempt": job.attempt})
+            yield
+    finally:
+        context.detach(token)
+
+
+def _common(values: list[str | None]) -> str | None:
+    return values[0] if len(set(values)) == 1 else None
+
+
+@contextlib.contextmanager
+def _span(operation: str, kind: SpanKind, queue: str | None, task: str | None, **more: Any) -> Iterator[Span]:
+    attributes = {
+        "messaging.system": "jobkeep",
+        "messaging.operation.name": operation,
+        "messaging.operation.type": operation,
+        "messaging.destination.name": queue,
+        "jobkeep.task": task,
+    }
+    with _tracer.start_as_current_span(
+        f"{operation} {queue}" if queue else operation,
+        kind=kind,
+        attributes={name: value for name, value in attributes.items() if value is not None},
+        record_exception=False,
+        set_status_on_exception=False,
+        **more,
+    ) as span:
+        try:
+            yield span
+        except (Snooze, Interrupted):
+            raise  # The job goes back to the queue, and nothing has failed.
+        except BaseException as error:
+            span.record_exception(error)
+            span.set_attribute("error.type", type(error).__qualname__)
+            span.set_status(StatusCode.ERROR, type(error).__qualname__)
+            raise

@@ -1,0 +1,55 @@
+"""What the sources for Django's querysets and SQLAlchemy's selects share."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from abc import abstractmethod
+from typing import Any
+
+from jobkeep._loops.source import SourceError
+from jobkeep.sources._keyset import Condition, Page, Pager
+from jobkeep.sources._rows import MAX_TIED_ROWS
+
+PAGE_SIZE = 1000
+
+
+def checked_page_size(page_size: int) -> int:
+    if type(page_size) is not int or page_size < 1:
+        raise SourceError(f"page_size must be a whole number of at least 1, not {page_size!r}")
+    return page_size
+
+
+def ordering_tag(names: list[tuple[str, bool, bool]]) -> int:
+    return zlib.crc32(ascii(names).encode())
+
+
+class OrmPager(Pager[Any]):
+    """Its cursors are JSON arrays that the server writes: `tag`, then the text of each key."""
+
+    page_size: int
+    tag: int
+
+    @abstractmethod
+    def first_rows(self, conditions: list[Condition], limit: int) -> Page: ...
+
+    def fetch(self, conditions: list[Condition]) -> Page:
+        """A join can repeat even a primary key, so the page ends before the last run of equal keys."""
+        limit = self.page_size + 1
+        while True:
+            page = rows, cursors = self.first_rows(conditions, limit)
+            if len(rows) < limit:
+                return page
+            if end := cursors.index(cursors[-1]):
+                return Page(rows[:end], cursors[:end])
+            if limit > MAX_TIED_ROWS:
+                raise SourceError(
+                    f"more than {MAX_TIED_ROWS:,} rows are equal in the ordering: end it with a unique column"
+                )
+            limit *= 4
+
+    def key_values(self, cursor: str) -> list[str | None]:
+        if not cursor.startswith(f"[{self.tag},"):
+            raise SourceError("the saved cursor belongs to another ordering: retry the job with restart=True")
+        values: list[str | None] = json.loads(cursor)
+        return values[1:]
