@@ -237,6 +237,7 @@ def test_the_size_limit_counts_all_arguments():
     [
         (str, lambda: "a\0b", "ab", 1),
         (str, lambda: "a\ud800\0", "a", 4),
+        pytest.param(str, lambda: "\\\0u0000\\u0000" * 3000, "\\u0000" * 6000, 3000, id="many"),
         (Any, lambda: {"k": ["a\0", "\\\0u0000"]}, {"k": ["a", "\\u0000"]}, 2),
         (Any, lambda: {"z\0": 1, "a": {"\udc80": 2}}, {"z": 1, "a": {"": 2}}, 4),
         (Letter, lambda: Letter("a\0", frozenset(["\0b"])), Letter("a", frozenset("b")), 2),

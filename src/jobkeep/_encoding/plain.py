@@ -6,7 +6,7 @@ from typing import Any
 from jobkeep._encoding.limits import surely_within_limits
 from jobkeep._encoding.models import encode
 from jobkeep._encoding.repairs import Encoded, repairs_of
-from jobkeep._encoding.sanitizer import NUL_ESCAPE, may_hold_nul, remove_escapes
+from jobkeep._encoding.sanitizer import NUL_ESCAPE, may_hold_nul, remove_nul_escapes
 from jobkeep._encoding.shapes import Shape, fits
 
 
@@ -23,5 +23,5 @@ def encode_plain(field: str, document: Any, parts: Iterable[tuple[Any, Shape]]) 
 
 def remove_nuls(field: str, encoded: bytes) -> Encoded:
     """Sanitize JSON from msgspec that has no NUL in any key."""
-    clean = remove_escapes(encoded)
+    clean = remove_nul_escapes(encoded)
     return clean, repairs_of(field, (len(encoded) - len(clean)) // len(NUL_ESCAPE))

@@ -4,12 +4,13 @@ import codecs
 import io
 import re
 
-from stringzilla import find  # type: ignore[import-not-found]  # It ships no type stubs.
+from stringzilla import count, find  # type: ignore[import-not-found]  # It ships no type stubs.
 
 NUL_ESCAPE = b"\\u0000"
 BACKSLASH = ord("\\")
 
 _CHUNK = 1 << 15
+_MANY = 2000
 _ESCAPE_LENGTH = len(NUL_ESCAPE)
 _UNDECODABLE = re.compile("[\udc80-\udcff]")
 _REFUSED_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F][0-9a-fA-F]{2})")
@@ -92,6 +93,14 @@ def mark_invalid_utf8(data: bytes) -> bytes:
 def may_hold_nul(encoded: bytes) -> bool:
     """A quick test for JSON from msgspec, which writes nothing else that `jsonb` refuses."""
     return BACKSLASH in encoded and find(encoded, NUL_ESCAPE) >= 0
+
+
+def remove_nul_escapes(encoded: bytes) -> bytes:
+    """Sanitize JSON from msgspec."""
+    if count(encoded, NUL_ESCAPE) < _MANY:
+        return remove_escapes(encoded)
+    # UTF-16 that was read as Latin-1 is half NUL. A few copies in C then beat a step in Python for each.
+    return encoded.replace(b"\\\\", b"\0").replace(NUL_ESCAPE, b"").replace(b"\0", b"\\\\")
 
 
 def remove_escapes(data: bytes) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from datetime import datetime
+from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -17,11 +18,18 @@ class Key(Struct, eq=False):
 
     running: dict[int, float] = {}  # cost by job id
     uses: deque[tuple[datetime, float]] = field(default_factory=deque)  # when each leaves the rate's window
+    used: float = 0  # the sum of those
     in_line: set[int] = set()  # the ready jobs of an ordered key
+    lowest_first: list[int] = []  # a heap of those, and of some that have left
     holder: int | None = None
     concurrency: int | None = None  # set at run time, over the task's own
     rate: int | None = None
     held_until: datetime | None = None
+
+    def first_in_line(self) -> int:
+        while self.lowest_first[0] not in self.in_line:
+            heappop(self.lowest_first)
+        return self.lowest_first[0]
 
 
 class Need(NamedTuple):
@@ -68,6 +76,7 @@ class Limits:
             needs.append(Need(spec, self._keys[spec["name"], text], _cost(job, spec)))
             if spec.get("ordered"):
                 needs[-1].key.in_line.add(job.id)
+                heappush(needs[-1].key.lowest_first, job.id)
 
     def keys_of(self, job: JobRow) -> tuple[Key, ...]:
         return tuple(need.key for need in self._needs.get(job.id, ()))
@@ -81,6 +90,7 @@ class Limits:
             need.key.running[job.id] = need.cost
             if need.rate is not None:
                 need.key.uses.append((self._clock.after(need.spec["per"]), need.cost))
+                need.key.used += need.cost
             if need.spec.get("ordered"):
                 need.key.holder = job.id
         return True
@@ -88,14 +98,14 @@ class Limits:
     def _has_room(self, job: JobRow, need: Need) -> bool:
         key, now = need.key, self._clock.now()
         while key.uses and key.uses[0][0] <= now:
-            key.uses.popleft()
+            key.used -= key.uses.popleft()[1]
         if key.held_until is not None and key.held_until > now:
             return self._refuse_until(key.held_until)
         if _exceeds(sum(key.running.values()), need.cost, need.concurrency):
             return False
-        if _exceeds(sum(cost for _, cost in key.uses), need.cost, need.rate):
+        if _exceeds(key.used if key.uses else 0, need.cost, need.rate):
             return self._refuse_until(key.uses[0][0]) if key.uses else False
-        return not need.spec.get("ordered") or job.id == (key.holder or min(key.in_line))
+        return not need.spec.get("ordered") or job.id == (key.holder or key.first_in_line())
 
     def _refuse_until(self, moment: datetime) -> bool:
         self.opens_at = min(self.opens_at or moment, moment)
