@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 
+import psycopg
 import pytest
 from waits import until
 
@@ -414,3 +415,43 @@ def test_pruning_keeps_what_is_needed(queue):
     assert (app.jobs.prune(), app.jobs.prune(older_than=0)) == (0, 2)
     assert {job.id for job in app.jobs.list()} == {needed.id, bad.id, waiter.id}
     assert (app.jobs.get(old), app.bundles.get(done)) == (None, None)
+
+
+def test_a_task_completes_itself_in_a_transaction(queue, database_url):
+    @queue.app.task
+    def book():
+        with psycopg.connect(database_url) as connection:
+            current_job().complete(connection, "boo\0ked")
+        return "too late to matter"
+
+    handle = book.enqueue()
+    queue.drain()
+    job = handle.get()
+    assert (job.state, job.result, job.errors, job.repairs) == (
+        "succeeded",
+        "booked",
+        [],
+        [Repair("result", 1)],
+    )
+
+
+def test_live_progress_brief_lists_and_restarts(queue):
+    jobs, seen = queue.app.jobs, []
+
+    @queue.app.task(retry=3600)
+    def walk(padding):
+        current_job().progress(7)
+        until(lambda: jobs.get(current_job().id).progress)
+        for number in each(sources.times(3)):
+            seen.append(number)
+            if number == 1:
+                raise ValueError
+
+    handle = walk.enqueue("x" * 5000)
+    for restart in (False, True):
+        queue.drain()
+        assert jobs.retry(id=handle, restart=restart) == 1
+    queue.drain()
+    assert seen == [0, 1, 1, 0, 1]
+    (brief,) = jobs.list(brief=True)
+    assert (brief.args, brief.checkpoint, len(brief.errors), len(handle.get().errors)) == ({}, None, 1, 3)
