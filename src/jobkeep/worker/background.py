@@ -39,6 +39,11 @@ class BackgroundWorker:
             self._outcome.result()
         return self
 
+    def check(self) -> None:
+        """In a `with` block, raise the error that has ended the worker, if one has."""
+        if self._outcome.done():
+            self._outcome.result()
+
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._worker.shut_down()
         try:
