@@ -16,7 +16,7 @@ def command(app, capsys):
     return command
 
 
-def test_extract_show_search_list_and_delete(command, folder, write):
+def test_extract_show_search_list_and_delete(command, folder, write, caplog):
     good = write("good.pdf", samples.pdf("alpha", "beta gamma", info={"Creator": b"A\0B"}))
     write("locked.pdf", samples.encrypted_pdf())
     write("\x1b[2J.xlsx", "x")
@@ -28,6 +28,7 @@ def test_extract_show_search_list_and_delete(command, folder, write):
         f"Skipped, unsupported type: 1\n  {folder}/\\x1b[2J.xlsx\n",
         "",
     )
+    assert caplog.records == []
     shown = json.loads(command("extract", "--show", good, "--json")[1])
     assert (shown["metadata"], shown["pages"], shown["repairs"]) == (
         {"Creator": "AB"},

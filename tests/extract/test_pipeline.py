@@ -7,6 +7,7 @@ import jobkeep
 from extract import samples
 from jobkeep import extract
 from jobkeep.extract import Repair
+from jobkeep.extract._batch import extracting_app
 
 
 def reasons(groups):
@@ -218,3 +219,26 @@ def test_many_files_make_one_bundle_and_a_task_lends_its_origin(app, folder, wri
     assert query("select origin, count(*) from documents where queued group by 1") == [("t7", 2100)]
     assert app.bundles.cancel(bundle) == 2100
     assert app.bundles.wait(bundle, 30).then_job is not None
+
+
+def test_run_does_not_wait_for_a_worker_that_has_died(app, write, monkeypatch):
+    def die_after_starting(worker, on_started):
+        worker.started = True
+        on_started()
+        raise RuntimeError("the worker broke")
+
+    monkeypatch.setattr("jobkeep.worker.background.run_worker", die_after_starting)
+    with pytest.raises(RuntimeError, match="the worker broke"):
+        extract.run(app, write("a.txt", "x"))
+
+
+def test_only_its_own_history_is_pruned(app, write, query):
+    app.task(lambda: None, name="other").enqueue()
+    app.work(until_idle=True)
+    extract.run(app, write("a.txt", "x"))
+    query("update history set finished_at = finished_at - interval '30 days' returning id")
+
+    extract.enqueue(app, write("b.txt", "x"))
+    with closing(extracting_app(app)) as own_app:
+        assert own_app.jobs.prune() == 0
+    assert [job.task for job in app.jobs.list(state="succeeded")] == ["other"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import signal
 import sys
@@ -130,7 +131,7 @@ def _run(app: App, args: argparse.Namespace, paths: list[str]) -> Summary:
 
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _progress_bar() as progress:
+        with _only_trouble_logged(), _progress_bar() as progress:
             return extract.run(
                 app, paths, processes=args.processes, progress=progress, **_choices(args), **_limits(args)
             )
@@ -139,6 +140,22 @@ def _run(app: App, args: argparse.Namespace, paths: list[str]) -> Summary:
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _only_trouble_logged() -> Iterator[None]:
+    """Leaves out the traceback of each file that fails, since the summary gives its reason."""
+    from jobkeep.extract._tasks import DOCUMENT_TASK
+
+    def is_trouble(record: logging.LogRecord) -> bool:
+        return not (isinstance(record.args, tuple) and DOCUMENT_TASK in record.args)
+
+    logger = logging.getLogger("jobkeep")
+    logger.addFilter(is_trouble)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_trouble)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import jobkeep
@@ -35,6 +35,8 @@ OnProgress = Callable[[int, int], object]
 _POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 0.5
 _LONGEST_OUTAGE_SECONDS = 60
+# A worker prunes the whole schema's history, which may belong to an app that keeps it longer than ours would.
+_FOREVER = timedelta(days=36_500)
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,8 @@ def enqueue(
                 ]
                 bundle = _add_jobs(own_app, database, bundle, origin, arguments)
                 plan.assign(list(needed), bundle)
+    expired = started_at - timedelta(seconds=app.keep)
+    app.jobs.delete(task=[DOCUMENT_TASK, SETTLE_TASK], state="succeeded", finished_before=expired)
     bundles = [*plan.earlier_bundles, *([] if bundle is None else [bundle])]
     return Batch(bundle, app, bundles, plan.document_ids, started_at)
 
@@ -157,22 +161,29 @@ def run(
         done, total = batch.progress()
         if done >= total:
             return batch.summary()
-        with own_app.running(**worker_options(min(processes or _cores(), total - done))):
-            return batch.wait(progress=progress)
+        with own_app.running(**worker_options(min(processes or _cores(), total - done))) as worker:
+
+            def watch(done: int, total: int) -> None:
+                worker.check()
+                if progress:
+                    progress(done, total)
+
+            return batch.wait(progress=watch)
 
 
 def extracting_app(
     app: App, timeout: float = DEFAULT_TIMEOUT, memory_limit: int = DEFAULT_MEMORY_LIMIT
 ) -> App:
     """An app on the same database with the extraction tasks alone."""
-    own_app = App(app.url, schema=app.schema, direct_url=app.direct_url, keep=app.keep)
+    own_app = App(app.url, schema=app.schema, direct_url=app.direct_url, keep=_FOREVER)
     own_app.include(tasks(timeout=timeout, memory_limit=memory_limit))
     return own_app
 
 
 def worker_options(processes: int | None) -> dict[str, Any]:
     processes = processes or _cores()
-    return {"queues": [QUEUE], "children": processes, "concurrency": processes}
+    # With a second job claimed for each child, none waits for the database between two files.
+    return {"queues": [QUEUE], "children": processes, "concurrency": 2 * processes}
 
 
 def _cores() -> int:

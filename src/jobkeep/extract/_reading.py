@@ -25,7 +25,7 @@ class Reader:
     def __init__(self, source: str, file: BinaryIO) -> None:
         self.source = source
         self.adapter = _usable_adapter(source)
-        self.hash = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        self.hash = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         self.size = file.tell()
         self._file = file
         if not self.size:

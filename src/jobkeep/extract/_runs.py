@@ -26,6 +26,10 @@ class Run(NamedTuple):
     metadata: dict[str, object] | None = None
     metadata_repairs: tuple[Repair, ...] = ()
 
+    @property
+    def is_last(self) -> bool:
+        return self.metadata is not None
+
     def to_json(self) -> str:
         pages = [
             {

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import msgspec
@@ -71,10 +72,13 @@ def extract_document(
 ) -> None:
     job = current_job()
     database = _database(job.app)
-    query = "select * from {schema}.documents where id = %s and bundle_id = %s"
+    query = """
+        select id, bundle_id, hash, pages_needing_ocr, draft_hash, draft_pages from {schema}.documents
+        where id = %s and bundle_id = %s and (queued or status = 'failed')
+    """
     document = database.execute(query, document_id, job.bundle).fetchone()
     # Deleted, taken over by a later bundle, or stored by a worker that died before it could say so.
-    if document is None or not (document.queued or document.status == "failed"):
+    if document is None:
         return
     try:
         path = unescape(source)
@@ -111,26 +115,40 @@ def _store(
 ) -> None:
     job = current_job()
 
+    def save(run: Run) -> bool:
+        version = None
+        if run.is_last:
+            facts = {"type": reader.adapter.name, "size": reader.size, "signature": signature}
+            version = msgspec.json.encode({**facts, "metadata": run.metadata}).decode()
+        query = "select {schema}._save_run(%s, %s, %s, %s, %s, %s) as saved"
+        arguments = (document.id, document.bundle_id, reader.hash, run.after_page, run.to_json(), version)
+        saved: bool = database.execute(query, *arguments).fetchall()[0].saved
+        if saved and run.is_last and then is not None:
+            _enqueue_follow_up(job.app, database, then, document.id)
+        return saved
+
     def remaining_runs(cursor: Cursor | None) -> Iterator[tuple[Run, Cursor | None]]:
         # The file may have changed since the cursor was saved, or a failure may have discarded its pages.
         draft = (document.draft_hash, document.draft_pages)
         resumable = cursor and draft == (reader.hash, cursor["page"]) and cursor["hash"] == reader.hash
         return runs(reader, cursor if resumable else None)
 
-    with each(remaining_runs, connection=database.connection) as loop:
+    begun = None
+    if not job.resumed:
+        first, cursor = next(rest := runs(reader, None))
+        if first.is_last:
+            # Most documents are one run. That needs no cursor, since `_save_run` takes a last run only once.
+            with database.connection.transaction() if then else nullcontext():
+                save(first)
+            return
+        begun = itertools.chain([(first, cursor)], rest)
+
+    with each(lambda cursor: begun or remaining_runs(cursor), connection=database.connection) as loop:
         for run in loop:
-            version = None
-            if run.metadata is not None:
-                facts = {"type": reader.adapter.name, "size": reader.size, "signature": signature}
-                version = msgspec.json.encode({**facts, "metadata": run.metadata}).decode()
-            query = "select {schema}._save_run(%s, %s, %s, %s, %s, %s) as saved"
-            arguments = (document.id, document.bundle_id, reader.hash, run.after_page, run.to_json(), version)
-            if not database.execute(query, *arguments).fetchall()[0].saved:
+            if not save(run):
                 break
-            if version is None:
+            if run.pages:
                 job.progress(run.pages[-1].number, run.pages[-1].page_count)
-            elif then is not None:
-                _enqueue_follow_up(job.app, database, then, document.id)
 
 
 def _enqueue_follow_up(app: App, database: Database, then: Then, document_id: int) -> None:

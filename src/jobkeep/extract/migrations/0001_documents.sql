@@ -84,7 +84,7 @@ as $$
     select replace(replace(
         case when octet_length(words) = length(words) then words
         else regexp_replace(
-            normalize(replace(words, E'\u00ad', ''), nfkc),
+            replace(case when words is nfkc normalized then words else normalize(words, nfkc) end, E'\u00ad', ''),
             '[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]',
             E'\x1f\\&\x1f', 'g')
         end,
@@ -133,7 +133,7 @@ begin
 end $$;
 
 -- Saves the pages that follow after_page. `version` comes with the last run, and makes the draft the
--- document. Returns false if the document was deleted, or a later bundle has taken it over.
+-- document. Returns false if the document is already stored, was deleted, or belongs to a later bundle.
 create function _save_run(
     document_id bigint, bundle bigint, file_hash text, after_page integer, run jsonb, version jsonb
 ) returns boolean
@@ -145,7 +145,8 @@ declare
     recognized integer;
     unrecognized integer;
 begin
-    select * into document from documents where id = document_id and bundle_id = bundle for no key update;
+    select * into document from documents
+    where id = document_id and bundle_id = bundle and (queued or status = 'failed') for no key update;
     if not found then
         return false;
     end if;

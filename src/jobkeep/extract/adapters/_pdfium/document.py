@@ -7,7 +7,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import pypdfium2
@@ -29,6 +29,8 @@ _LONGEST_STAMP = 50
 _OCR_DPI = 300
 _OCR_MOST_PIXELS = 40_000_000
 _TAIL_BLOCK = 4096
+# From a file, PDFium reads a few hundred bytes at a time, each through a call to Python.
+_LARGEST_IN_MEMORY = 4 * 2**20
 _TYPED_FIELDS = (
     pdfium.FPDF_FORMFIELD_TEXTFIELD,
     pdfium.FPDF_FORMFIELD_COMBOBOX,
@@ -45,9 +47,11 @@ class PdfFile:
         # PDFium opens some files that were cut short, and shows the missing pages as blank.
         if not _has_trailer(file, self.size):
             raise Unreadable(Reason.TRUNCATED, "the file ends before the PDF does")
+        file.seek(0)
+        content = file.read() if self.size <= _LARGEST_IN_MEMORY else file
         with _LOCK, stand_ins():
             try:
-                self._document = pypdfium2.PdfDocument(file)
+                self._document = pypdfium2.PdfDocument(content)
             except pypdfium2.PdfiumError as error:
                 if error.err_code in (pdfium.FPDF_ERR_PASSWORD, pdfium.FPDF_ERR_SECURITY):
                     raise Unreadable(Reason.ENCRYPTED, "the PDF needs a password or a certificate") from None
@@ -96,24 +100,22 @@ class PdfFile:
         """What was typed into the page's form fields and text boxes, which is no part of its content."""
         form = self._document.formenv
         for index in range(pdfium.FPDFPage_GetAnnotCount(page)):
-            with _annotation(page, index) as annotation:
-                kind = pdfium.FPDFAnnot_GetSubtype(annotation)
-                if kind == pdfium.FPDF_ANNOT_FREETEXT:
-                    yield utf16_string(pdfium.FPDFAnnot_GetStringValue, annotation, b"Contents")
-                elif kind == pdfium.FPDF_ANNOT_WIDGET and _shows_typed_text(form, annotation):
-                    if form:
-                        yield utf16_string(pdfium.FPDFAnnot_GetFormFieldValue, form, annotation)
-                    else:
-                        yield utf16_string(pdfium.FPDFAnnot_GetStringValue, annotation, b"V")
+            annotation = pdfium.FPDFPage_GetAnnot(page, index)
+            text = _typed_text(form, annotation)
+            pdfium.FPDFPage_CloseAnnot(annotation)
+            yield text
 
 
-@contextmanager
-def _annotation(page: Any, index: int) -> Iterator[Any]:
-    annotation = pdfium.FPDFPage_GetAnnot(page, index)
-    try:
-        yield annotation
-    finally:
-        pdfium.FPDFPage_CloseAnnot(annotation)
+def _typed_text(form: Any, annotation: Any) -> str:
+    kind = pdfium.FPDFAnnot_GetSubtype(annotation)
+    if kind == pdfium.FPDF_ANNOT_FREETEXT:
+        return utf16_string(pdfium.FPDFAnnot_GetStringValue, annotation, b"Contents")
+    if kind != pdfium.FPDF_ANNOT_WIDGET or not _shows_typed_text(form, annotation):
+        return ""
+    if form:
+        return utf16_string(pdfium.FPDFAnnot_GetFormFieldValue, form, annotation)
+    # Tools that merge files often keep the fields and lose the form.
+    return utf16_string(pdfium.FPDFAnnot_GetStringValue, annotation, b"V")
 
 
 def _shows_typed_text(form: Any, widget: Any) -> bool:
