@@ -10,6 +10,7 @@ import psycopg
 from msgspec import Struct
 from psycopg import sql
 
+from jobkeep._errors import DatabaseUnavailable
 from jobkeep._overview.reader import Overview
 from jobkeep._overview.values import OldTransaction, QueueStats, Schedule, Worker
 from jobkeep._storage import migrations
@@ -30,7 +31,13 @@ class Finding(Struct, frozen=True):
 def examine(overview: Overview, long_transaction: float = LONG_TRANSACTION_SECONDS) -> Iterator[Finding]:
     """Every check's findings. Those that need jobkeep's tables are left out until it has them."""
     app = overview.app
-    with connect(app.url) as connection:
+    try:
+        connection = connect(app.url)
+    except DatabaseUnavailable as error:
+        advice = "Check that PostgreSQL is running, and the URL in --database-url or JOBKEEP_DATABASE_URL."
+        yield Finding("server", "problem", f"jobkeep {error}", advice)
+        return
+    with connection:
         yield from _server(connection)
         yield (schema := _schema(connection, app.schema))
     workers = [] if schema.level == "problem" else overview.workers(jobs=0)

@@ -1,0 +1,54 @@
+"""The dashboard as an ASGI application, for FastAPI, Starlette and their kind."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.parse import quote
+
+from jobkeep.dashboard._core import Dashboard, Verdict, check_authorize
+from jobkeep.dashboard._http import Request, redirect
+
+if TYPE_CHECKING:
+    from jobkeep._app import App
+
+Scope: TypeAlias = MutableMapping[str, Any]
+Send: TypeAlias = Callable[[Scope], Awaitable[None]]
+
+
+def asgi(
+    app: App,
+    *,
+    authorize: Callable[[Scope], Verdict | Awaitable[Verdict]] | None = None,
+    read_only: bool = False,
+    login_url: str | None = None,
+) -> Callable[[Scope, object, Send], Awaitable[None]]:
+    """`authorize` is required. It gets each request's ASGI scope, and returns True, "read" or False.
+
+    Those whom it turns away are sent to `login_url`, if there is one.
+    """
+    check_authorize(authorize)
+    assert authorize is not None
+    dashboard = Dashboard(app, read_only=read_only, login_url=login_url)
+
+    async def application(scope: Scope, receive: object, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
+        if path:
+            headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+            request = Request(scope["method"], path[1:], scope["query_string"].decode("latin-1"), headers)
+            # On a thread, since a plain function may well look the user up in a database.
+            verdict = await asyncio.to_thread(authorize, scope)
+            if inspect.isawaitable(verdict):
+                verdict = await verdict
+            response = await asyncio.to_thread(dashboard.respond, request, verdict)
+        else:
+            response = redirect(f"./{quote(scope['path'].rpartition('/')[2])}/")
+        fields = [(name.lower().encode(), value.encode()) for name, value in response.headers.items()]
+        await send({"type": "http.response.start", "status": response.status, "headers": fields})
+        await send({"type": "http.response.body", "body": response.body})
+
+    return application

@@ -1,0 +1,51 @@
+"""The dashboard as Django URLs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from jobkeep.dashboard._core import Dashboard, Verdict, check_authorize
+from jobkeep.dashboard._http import Request
+
+if TYPE_CHECKING:
+    from jobkeep._app import App
+
+
+def django_urls(
+    app: App,
+    *,
+    authorize: Callable[[Any], Verdict | Awaitable[Verdict]] | None = None,
+    read_only: bool = False,
+    login_url: str | None = None,
+) -> Any:
+    """For `path("jobs/", django_urls(...))`. The first page is named "jobkeep:dashboard".
+
+    `authorize` is required. It gets each HttpRequest, and returns True, "read" or False. Those whom it
+    turns away are sent to `login_url`, if there is one, unless they are signed in already.
+    """
+    check_authorize(authorize)
+    assert authorize is not None
+    from asgiref.sync import async_to_sync
+    from django.http import HttpResponse
+    from django.urls import include, path
+    from django.views.decorators.csrf import csrf_exempt
+
+    dashboard = Dashboard(app, read_only=read_only)
+    judge = async_to_sync(authorize) if inspect.iscoroutinefunction(authorize) else authorize
+
+    def view(request: Any, page: str = "") -> Any:
+        verdict = judge(request)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        if not verdict and login_url and "x-jobkeep" not in headers and not request.user.is_authenticated:
+            from django.contrib.auth.views import redirect_to_login  # needs that app installed
+
+            return redirect_to_login(request.get_full_path(), login_url)
+        query = request.META.get("QUERY_STRING", "")
+        response = dashboard.respond(Request(request.method, page, query, headers), verdict)
+        return HttpResponse(response.body, status=response.status, headers=response.headers)
+
+    # The dashboard turns away other sites' requests itself, and has no forms to carry Django's token.
+    exempt = csrf_exempt(view)
+    return include(([path("", exempt, name="dashboard"), path("<str:page>", exempt)], "jobkeep"))

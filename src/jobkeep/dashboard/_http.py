@@ -1,0 +1,71 @@
+"""Requests and responses, apart from any framework."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class Refusal(Exception):
+    """Ends a request with an error page, or with a message for the script that sent it."""
+
+    def __init__(self, status: int, title: str, detail: str = "") -> None:
+        super().__init__(title)
+        self.status = status
+        self.title = title
+        self.detail = detail
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str  # below the mount point, with no leading slash
+    query: str
+    headers: Mapping[str, str]  # names in lower case
+
+    def parameters(self) -> dict[str, str]:
+        """The query's values. A form's empty fields are left out."""
+        pairs = parse_qsl(self.query, errors="surrogateescape")
+        if len(parameters := dict(pairs)) < len(pairs):
+            raise Refusal(400, "The address gives one parameter twice")
+        return parameters
+
+
+@dataclass
+class Response:
+    status: int
+    content_type: str
+    body: bytes
+    extra_headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        sizes = {"Content-Type": self.content_type, "Content-Length": str(len(self.body))}
+        return {**_HEADERS, **sizes, **self.extra_headers}
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(status, "application/json", msgspec.json.encode(value))
+
+
+def redirect(location: str, **headers: str) -> Response:
+    return Response(303, "text/plain", b"", {"Location": location, **headers})
+
+
+def url(page: str, /, **parameters: object) -> str:
+    """Every page is one step below the mount point, so links are relative and work under any prefix."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return (page or "./") + (f"?{urlencode(given, errors='surrogateescape')}" if given else "")

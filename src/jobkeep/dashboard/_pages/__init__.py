@@ -1,0 +1,19 @@
+"""The pages, by their path."""
+
+from collections.abc import Callable
+
+from jobkeep.dashboard._http import Response
+from jobkeep.dashboard._pages import bundles, failures, job, jobs, overview, schedules, workers
+from jobkeep.dashboard._visit import Page, Visit
+
+PAGES: dict[str, Callable[[Visit], Page | Response]] = {
+    "": overview.page,
+    "jobs": jobs.page,
+    "job": job.page,
+    "job.json": job.download,
+    "failures": failures.page,
+    "bundles": bundles.page,
+    "bundle": bundles.one,
+    "workers": workers.page,
+    "schedules": schedules.page,
+}

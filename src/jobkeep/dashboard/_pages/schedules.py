@@ -1,0 +1,54 @@
+"""Schedules, with their last and next tick."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from jobkeep._overview.values import Schedule
+from jobkeep.dashboard import _words as words
+from jobkeep.dashboard._html import Content, tag
+from jobkeep.dashboard._http import url
+from jobkeep.dashboard._visit import Page, Visit
+from jobkeep.dashboard._widgets import NOTHING, badge, empty, heading, table, when
+
+_COLUMNS = (
+    ("Task", "main"),
+    ("Schedule", "time"),
+    ("Last tick", "time"),
+    ("Its job", "time"),
+    ("Next tick", "time"),
+)
+
+
+def page(visit: Visit) -> Page:
+    schedules = visit.overview.schedules()
+    nothing = empty(
+        "No schedules", 'A task with `cron="0 * * * *"` or `every=60` appears once a worker has it.'
+    )
+    listing = table(_COLUMNS, ((schedule.task, _row(schedule)) for schedule in schedules))
+    return Page(
+        "Schedules", [heading("Schedules"), tag("section.card.labelled", listing if schedules else nothing)]
+    )
+
+
+def _row(schedule: Schedule) -> list[Content]:
+    rule: Content = f"every {words.duration(schedule.every or 0)}"
+    if schedule.cron:
+        rule = [tag("code", schedule.cron), tag("div.faint", schedule.timezone or "UTC")]
+    last_job = NOTHING
+    if schedule.last_state:
+        last_job = tag("a", badge(schedule.last_state), href=url("job", id=schedule.last_job))
+    task = tag("a.strong", schedule.task, href=url("jobs", task=schedule.task))
+    return [
+        tag("div.line", task, None if schedule.served else badge("failed", "no worker")),
+        rule,
+        _tick(schedule.last_at),
+        last_job,
+        _tick(schedule.next_at),
+    ]
+
+
+def _tick(moment: datetime | None) -> Content:
+    return (
+        [when(moment), tag("div.faint", words.absolute(moment))] if moment else tag("span.faint", "not yet")
+    )

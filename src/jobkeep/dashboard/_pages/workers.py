@@ -1,0 +1,60 @@
+"""Workers, with what they are running."""
+
+from __future__ import annotations
+
+from jobkeep._overview.values import ActiveJob, Worker
+from jobkeep.dashboard import _words as words
+from jobkeep.dashboard._html import Html, tag
+from jobkeep.dashboard._http import url
+from jobkeep.dashboard._visit import Page, Visit
+from jobkeep.dashboard._widgets import badge, empty, facts, heading, jobs_link, progress_bar, when
+
+_TONES = {"live": "succeeded", "stopping": "retrying", "silent": "failed"}
+
+
+def page(visit: Visit) -> Page:
+    chosen = visit.number("id")
+    workers = visit.overview.workers(jobs=5 if chosen is None else 1000)
+    workers = [worker for worker in workers if chosen in (None, worker.id)]
+    if not workers:
+        title = "No worker is running" if chosen is None else "That worker has ended"
+        nothing = empty(title, "Start one with `jobkeep worker MODULE:APP`.")
+        return Page("Workers", [heading("Workers"), tag("section.card", nothing)])
+    running, slots = sum(w.running for w in workers), sum(w.concurrency for w in workers)
+    note = (
+        f"{words.counted(len(workers), 'worker')}, with {running:,} of {words.counted(slots, 'slot')} in use."
+    )
+    back = None if chosen is None else tag("a.button", "All workers", href="workers")
+    return Page("Workers", [heading("Workers", back, note=note), tag("div.stack", map(_worker, workers))])
+
+
+def _worker(worker: Worker) -> Html:
+    title = tag("span", f"{worker.host}:{worker.pid} ", badge(_TONES[worker.status], worker.status))
+    use = tag(
+        "div.progress",
+        tag("progress", value=worker.running, max=worker.concurrency, aria_label="Slots in use"),
+        tag("span", f"{worker.running:,} of {words.counted(worker.concurrency, 'slot')}"),
+    )
+    about = facts(
+        ("Queues", tag("div.legend", (jobs_link(queue, queue=queue) for queue in worker.queues))),
+        ("Tasks", tag("details", tag("summary", f"{len(worker.tasks):,}"), ", ".join(worker.tasks))),
+        ("Started", when(worker.started_at)),
+        ("Heartbeat", when(worker.beat_at)),
+        ("Pickup", None if worker.listens else "by polling, behind a pooler"),
+    )
+    rest = worker.running - len(worker.jobs)
+    jobs = tag(
+        "div",
+        tag("ul.rows", map(_job, worker.jobs)) if worker.jobs else tag("p.muted", "Idle."),
+        tag("a", f"and {rest:,} more", href=url("workers", id=worker.id)) if rest else None,
+    )
+    return tag("section.card.worker", tag("h2", title, use), tag("div.body", about, jobs), data_key=worker.id)
+
+
+def _job(job: ActiveJob) -> Html:
+    return tag(
+        "li",
+        tag("a.strong.line", job.task, " ", tag("span.id", f"#{job.id}"), href=url("job", id=job.id)),
+        job.progress and progress_bar(job.progress, running=True),
+        tag("span.muted.since", f"for {words.duration(words.seconds_since(job.started_at))}"),
+    )

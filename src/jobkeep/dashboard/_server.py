@@ -1,0 +1,115 @@
+"""The dashboard on a server of its own, behind a token."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+import logging
+import secrets
+import socket
+import socketserver
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import parse_qsl, quote
+
+from jobkeep._errors import ConfigurationError
+from jobkeep.dashboard._core import Dashboard
+from jobkeep.dashboard._http import Request, Response, redirect, url
+from jobkeep.dashboard._pages import PAGES
+
+if TYPE_CHECKING:
+    from jobkeep._app import App
+
+logger = logging.getLogger("jobkeep")
+
+_SHORTEST_TOKEN = 16
+
+
+def serve(
+    app: App, *, host: str = "127.0.0.1", port: int = 0, read_only: bool = False, token: str | None = None
+) -> Server:
+    """Serve on a thread until the result is closed. Its `link` lets a browser in. Port 0 is any free one."""
+    if token is not None and len(token) < _SHORTEST_TOKEN:
+        raise ConfigurationError(f"the dashboard's token must have at least {_SHORTEST_TOKEN} characters")
+    how_to_enter = "Open the link that `jobkeep dashboard` printed when it started. It holds the token."
+    dashboard = Dashboard(app, read_only=read_only, how_to_enter=how_to_enter)
+    return Server(dashboard, host, port, token or secrets.token_urlsafe(24))
+
+
+class Server:
+    def __init__(self, dashboard: Dashboard, host: str, port: int, token: str) -> None:
+        self._dashboard = dashboard
+        self._token = quote(token, safe="")
+        self._listener = _Listener(self, host, port)
+        address, self.port = self._listener.socket.getsockname()[:2]
+        self.is_local = ipaddress.ip_address(address).is_loopback
+        # Browsers share cookies between ports, so each server names its own.
+        self._cookie = f"jobkeep_{self.port}"
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.link = f"http://{f'[{shown}]' if ':' in shown else shown}:{self.port}/?token={self._token}"
+        threading.Thread(
+            target=self._listener.serve_forever, args=(0.1,), name="jobkeep dashboard", daemon=True
+        ).start()
+
+    def respond(self, request: Request) -> Response:
+        parameters = dict(parse_qsl(request.query))
+        token = parameters.pop("token", None)
+        if token is not None and self._is_token(quote(token, safe="")):
+            # The token moves to a cookie, so that addresses can be shared without it.
+            page = url(request.path, **parameters) if request.path in PAGES else url("")
+            return redirect(page, **{"Set-Cookie": f"{self._cookie}={self._token}; HttpOnly; SameSite=Lax"})
+        # Not SimpleCookie, which drops them all if another program on this host has set an odd one.
+        cookies = (cookie.strip().partition("=") for cookie in request.headers.get("cookie", "").split(";"))
+        known = any(name == self._cookie and self._is_token(value) for name, _, value in cookies)
+        return self._dashboard.respond(request, known and token is None)
+
+    def _is_token(self, given: str) -> bool:
+        return hmac.compare_digest(given.encode(), self._token.encode())
+
+    def close(self) -> None:
+        self._listener.shutdown()
+        self._listener.server_close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Listener(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, owner: Server, host: str, port: int) -> None:
+        self.owner = owner
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), _Handler)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # the browser went elsewhere
+            logger.exception("the dashboard failed to answer a request")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Listener
+    timeout = 30
+
+    def _answer(self) -> None:
+        path, _, query = self.path.partition("?")
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        response = self.server.owner.respond(Request(self.command, path[1:], query, headers))
+        self.send_response(response.status)
+        for name, value in response.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(response.body)
+
+    do_GET = do_HEAD = do_POST = _answer
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Nothing is logged: the first address holds the token."""

@@ -1,0 +1,87 @@
+"""What a page is given, and what it gives back."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jobkeep._encoding import is_storable
+from jobkeep._filters import JobFilters, checked_filters
+from jobkeep._overview import Overview
+from jobkeep._overview.activity import Activity
+from jobkeep.dashboard._html import Content, Html, tag
+from jobkeep.dashboard._http import Refusal, url
+
+FILTERS = ("state", "task", "queue", "origin", "text", "id", "bundle", "cause", "retrying")
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    content: Content
+    refresh: str | None = "live"  # or "soon", while there is more to count
+
+
+@dataclass(frozen=True)
+class Visit:
+    overview: Overview
+    activity: Mapping[str, Activity]  # by the length of time shown
+    parameters: Mapping[str, str]
+    may_act: bool
+
+    def allow(self, *names: str) -> None:
+        """A misspelt filter must not widen a list, still less an action."""
+        for name in self.parameters:
+            if name not in names:
+                raise Refusal(400, f"There is no filter “{name}”", f"This page takes {', '.join(names)}.")
+
+    def required(self, name: str) -> str:
+        if name not in self.parameters:
+            raise Refusal(400, f"The address has no {name}")
+        return self.parameters[name]
+
+    def number(self, name: str) -> int | None:
+        return whole_number(name, self.parameters[name]) if name in self.parameters else None
+
+    def id(self, name: str = "id") -> int:
+        return whole_number(name, self.required(name))
+
+    def given_filters(self) -> dict[str, str]:
+        return {name: self.parameters[name] for name in FILTERS if name in self.parameters}
+
+    def filters(self) -> dict[str, Any]:
+        given: dict[str, Any] = self.given_filters()
+        more = {name: given.pop(name) for name in ("text", "cause", "retrying") if name in given}
+        if "id" in given:
+            given["id"] = [whole_number("id", one) for one in given["id"].replace(",", " ").split()]
+        if "bundle" in given:
+            given["bundle"] = self.id("bundle")
+        if not re.fullmatch("[0-9a-f]{16}", more.get("cause", "0" * 16)):
+            raise Refusal(400, "That is not a cause", "Choose one on the Failures page.")
+        if more.get("retrying", "yes") != "yes":
+            raise Refusal(400, "The filter “retrying” can only be “yes”")
+        filters = checked_filters(given, JobFilters)
+        if [] in filters.values() or not is_storable(more.get("text", "")):
+            return {"id": []}
+        return filters | more
+
+    def action(self, label: str, action: str, kind: str = "plain", /, **filters: object) -> Html | None:
+        """A button that counts the jobs that match, asks, and then acts."""
+        address = url("select", action=action, **filters)
+        return tag(f"button.{kind}", label, type="button", data_select=address) if self.may_act else None
+
+    def pause_button(self, queue: str, paused: bool) -> Html | None:
+        if not self.may_act:
+            return None
+        label = "Resume" if paused else "Pause"
+        address = url(label.lower(), queue=queue)
+        return tag("button.plain", label, type="button", data_post=address, aria_label=f"{label} {queue}")
+
+
+def whole_number(name: str, text: str) -> int:
+    digits = text.strip().removeprefix("#")
+    if not re.fullmatch("[0-9]{1,19}", digits) or int(digits) >= 2**63:
+        raise Refusal(400, f"“{text[:40]}” is not a valid {name}", "It must be a whole number.")
+    return int(digits)

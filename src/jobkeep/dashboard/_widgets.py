@@ -1,0 +1,97 @@
+"""The parts that pages are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from jobkeep._values import Progress
+from jobkeep.dashboard import _words as words
+from jobkeep.dashboard._html import Content, Html, tag
+from jobkeep.dashboard._http import url
+
+NOTHING = tag("span.faint", "–")
+
+
+def badge(state: str, label: str | None = None) -> Html:
+    return tag(f"span.badge.{state}", label or state)
+
+
+def when(moment: datetime | None) -> Html:
+    if moment is None:
+        return NOTHING
+    return tag("time", words.relative(moment), datetime=moment.isoformat(), title=words.absolute(moment))
+
+
+def job_link(job_id: int) -> Html:
+    return tag("a", f"#{job_id}", href=url("job", id=job_id))
+
+
+def jobs_link(label: str, /, **filters: object) -> Html:
+    return tag("a", label, href=url("jobs", **filters))
+
+
+def heading(title: Content, *tools: Content, note: Content = None) -> Html:
+    text = tag("div", tag("h1", title), tag("p.muted", note) if note else None)
+    return tag("header.heading", text, tag("div.tools", tools))
+
+
+def card(title: Content, *content: Content) -> Html:
+    return tag("section.card", tag("h2", title), tag("div.body", content))
+
+
+def notice(level: str, message: Content, advice: Content = None, *tools: Content) -> Html:
+    text = tag("p", tag("strong", with_code(message)), " ", tag("span", with_code(advice)))
+    return tag(f"div.notice.{level}", text, tools)
+
+
+def with_code(text: Content) -> Content:
+    """Shows what stands in backticks as code."""
+    if not isinstance(text, str) or isinstance(text, Html) or "“" in text:
+        return text
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(text.split("`"))]
+
+
+def empty(title: str, *help: Content) -> Html:
+    return tag("div.empty", tag("h2", title), tag("p", map(with_code, help)))
+
+
+def facts(*pairs: tuple[str, Content]) -> Html:
+    return tag("dl.facts", ([tag("dt", name), tag("dd", value)] for name, value in pairs if value))
+
+
+def switch(label: str, choices: Iterable[tuple[Content, str, bool]], kind: str = "switch") -> Html:
+    """Links of (text, address, whether it is the current one)."""
+    links = (tag("a", text, href=href, aria_current=current and "true") for text, href, current in choices)
+    return tag(f"nav.{kind}", links, aria_label=label)
+
+
+def table(columns: Sequence[tuple[str, str]], rows: Iterable[tuple[object, Sequence[Content]]]) -> Html:
+    """Columns are (title, class). Each row has a key, by which a refresh knows it again."""
+    head = tag("tr", (tag(f"th.{kind}", title, scope="col") for title, kind in columns))
+    body = (
+        tag(
+            "tr",
+            (
+                tag(f"td.{kind}", cell, data_label=None if isinstance(title, Html) else title)
+                for (title, kind), cell in zip(columns, cells, strict=True)
+            ),
+            data_key=key,
+        )
+        for key, cells in rows
+    )
+    return tag("table", tag("thead", head), tag("tbody", body))
+
+
+def progress_bar(progress: Progress, running: bool) -> Html:
+    text = words.number(progress.done)
+    if progress.total is not None:
+        text += f" of {words.number(progress.total)}"
+    if running and progress.seconds_left is not None:
+        text += f" · {words.duration(round(progress.seconds_left) or 1)} left"
+    bar = (
+        tag("progress", value=progress.done, max=progress.total, aria_label="Progress")
+        if progress.total
+        else None
+    )
+    return tag("div.progress", bar, tag("span", text))
