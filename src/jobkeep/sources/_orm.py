@@ -37,7 +37,8 @@ class OrmPager(Pager[Any]):
         """A join can repeat even a primary key, so the page ends before the last run of equal keys."""
         limit = self.page_size + 1
         while True:
-            page = rows, cursors = self.first_rows(conditions, limit)
+            page = self.first_rows(conditions, limit)
+            rows, cursors = page.rows, page.cursors
             if len(rows) < limit:
                 return page
             if end := cursors.index(cursors[-1]):

@@ -85,7 +85,7 @@ class _QuerySetPager(OrmPager):
         queryset = queryset.alias(**{key.column: term.expression for term, key in pairs})
         index, count = source.shard
         if count > 1:
-            template = f"mod(abs(hashtext((%(expressions)s)::text)::bigint), {count}) = {index}"
+            template = f"mod(abs(hashtext(concat(%(expressions)s))::bigint), {count}) = {index}"
             queryset = queryset.filter(_test(template, F(self.keys[-1].column)))
         cursor = Func(
             *(Cast(key.column, TextField()) for key in self.keys),

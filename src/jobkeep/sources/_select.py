@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import BigInteger, Select, Text, cast, func, inspect, literal, literal_column
+from sqlalchemy import BigInteger, Select, Text, cast, func, literal, literal_column
 from sqlalchemy.sql import elements, operators, visitors
 from sqlalchemy.types import UserDefinedType
 
@@ -81,13 +81,10 @@ class _SelectPager(OrmPager):
         self.tag = ordering_tag([(_name(key.column), key.descending, key.nulls_first) for key in self.keys])
         self._types: list[str] | None = None
         described = statement.column_descriptions
-        self._is_one_entity = len(described) == 1 and inspect(described[0]["expr"]).__class__.__name__ in (
-            "Mapper",
-            "AliasedInsp",
-        )
+        self._is_one_entity = len(described) == 1 and described[0]["expr"] is described[0].get("entity")
         index, count = source.shard
         if count > 1:
-            hashed = cast(func.hashtext(cast(self.keys[-1].column, Text)), BigInteger)
+            hashed = cast(func.hashtext(func.concat(self.keys[-1].column)), BigInteger)
             statement = _narrowed(statement, [func.abs(hashed) % count == index])
         self._unordered = statement.order_by(None)
         cursor = func.json_build_array(

@@ -34,6 +34,7 @@ class DjangoDatabase:
         self._app = app
         self._proxy = ConnectionProxy(connections, app.alias)
         self._pool: Database | None = None
+        self.only_pool = False
 
     def ambient_connection(self) -> object:
         return None if self._may_use_pool() else self._proxy
@@ -41,7 +42,7 @@ class DjangoDatabase:
     def _may_use_pool(self) -> bool:
         job = running_job()
         if job is None or not job.fenced:
-            return False
+            return self.only_pool
         return asyncio._get_running_loop() is not None or not _in_transaction(connections[self._app.alias])
 
     def _open_pool(self) -> Database:

@@ -9,7 +9,6 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser, handle_default_options
 
-from jobkeep._storage.database import Database
 from jobkeep.cli import main
 from jobkeep.contrib.django import app
 
@@ -29,8 +28,8 @@ class Command(BaseCommand):
         options, arguments = parser.parse_known_args(argv[2:])
         handle_default_options(options)
         # A command may start threads and loops, of which Django would give each a connection for good.
-        with contextlib.closing(Database(app.url, app.schema)) as pool:
-            app.replace_backend(pool)
+        app.database.only_pool = True
+        with app:
             sys.exit(main(arguments, app=app))
 
     def handle(self, *_: Any, **options: Any) -> None:

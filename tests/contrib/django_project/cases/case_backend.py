@@ -1,0 +1,128 @@
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+from django.db import transaction
+from django.test import TestCase, override_settings
+from django.utils import timezone
+from shop import tasks
+from shop.framework import InvalidTask, default_task_backend, exceptions, signals
+from shop.framework import TaskResultStatus as Status
+from shop.models import Account
+
+from cases.base import WithWorker
+from jobkeep.contrib.django import app
+from jobkeep.contrib.django.backend import JobkeepBackend
+
+
+@contextlib.contextmanager
+def heard():
+    events = []
+
+    def receive(sender, task_result, **_):
+        events.append((sender, task_result.id, task_result.status))
+
+    for signal in (signals.task_enqueued, signals.task_started, signals.task_finished):
+        signal.connect(receive)
+    yield events
+
+
+class Enqueueing(TestCase):
+    def test_a_new_result_and_the_stored_one_agree(self):
+        later = datetime(2100, 1, 1, tzinfo=UTC)
+        result = tasks.add.using(priority=-100, queue_name="mail", run_after=later).enqueue((1, 2), b=b"x")
+        stored = tasks.add.get_result(result.id)
+        for one in (result, stored):
+            assert (one.status, one.attempts, one.started_at, one.errors) == (Status.READY, 0, None, [])
+            assert (one.args, one.kwargs, one.backend) == ([[1, 2]], {"b": "x"}, "default")
+            assert (one.task.priority, one.task.queue_name, one.task.run_after) == (-100, "mail", later)
+            assert abs(one.enqueued_at - timezone.now()) < timedelta(minutes=1)
+        job = app.jobs.get(int(result.id))
+        assert (job.task, job.state, job.scheduled_for) == ("shop.tasks.add", "scheduled", later)
+
+    async def test_async_twins(self):
+        result = await tasks.add.aenqueue(1)
+        await result.arefresh()
+        assert (await default_task_backend.aget_result(result.id)).args == [1]
+
+    def test_results_that_do_not_exist(self):
+        other = tasks.open_account.enqueue(1)
+        for result_id in ("987654", "abc", "", "-1", "9" * 30, "\0", str(other.id)):
+            with self.assertRaises(exceptions.TaskResultDoesNotExist):
+                default_task_backend.get_result(result_id)
+        with self.assertRaises(exceptions.TaskResultMismatch):
+            tasks.fail.get_result(tasks.add.enqueue(1).id)
+
+    def test_what_the_framework_refuses(self):
+        for options in ({"queue_name": "other"}, {"priority": 101}, {"run_after": datetime(2100, 1, 1)}):
+            with self.assertRaises(InvalidTask):
+                tasks.add.using(**options)
+        with self.assertRaises(TypeError):
+            tasks.add.enqueue(timezone.now())
+        assert app.jobs.count() == 0
+
+    def test_nul_is_removed(self):
+        assert tasks.add.get_result(tasks.add.enqueue("a\0b").id).args == ["ab"]
+
+    @override_settings(USE_TZ=False)
+    def test_naive_times_without_time_zones(self):
+        stored = tasks.add.get_result(tasks.add.using(run_after=datetime(2100, 1, 1)).enqueue(1).id)
+        assert stored.task.run_after == datetime(2100, 1, 1)
+        assert stored.enqueued_at.tzinfo is None
+
+    def test_a_cancelled_job_has_failed(self):
+        result = tasks.add.enqueue(1)
+        app.jobs.cancel(id=int(result.id))
+        result.refresh()
+        assert (result.status, result.errors[0].exception_class.__name__) == (Status.FAILED, "JobCancelled")
+
+
+class Running(WithWorker):
+    def finished(self, *results):
+        self.work(concurrency=1)
+        for result in results:
+            result.refresh()
+
+    def test_success(self):
+        with heard() as events:
+            result = tasks.add.enqueue(1, b=2)
+            self.finished(result)
+        assert (result.status, result.return_value, result.attempts) == (Status.SUCCESSFUL, {"sum": [3]}, 1)
+        assert result.enqueued_at <= result.started_at == result.last_attempted_at <= result.finished_at
+        statuses = (Status.READY, Status.RUNNING, Status.SUCCESSFUL)
+        assert events == [(JobkeepBackend, result.id, status) for status in statuses]
+
+    def test_failure_is_not_retried(self):
+        with heard() as events:
+            result, unstorable = tasks.fail.enqueue(), tasks.return_a_module.enqueue()
+            self.finished(result, unstorable)
+        [error] = result.errors
+        assert (result.status, result.attempts, error.exception_class) == (Status.FAILED, 1, tasks.OutOfStock)
+        assert error.traceback.endswith("OutOfStock: no more\n")
+        assert (JobkeepBackend, result.id, Status.FAILED) in events
+        assert unstorable.errors[0].exception_class is TypeError
+
+    def test_context_and_retries_by_option(self):
+        with heard() as events:
+            result = tasks.succeed_third_time.enqueue()
+            self.finished(result)
+        assert (result.return_value, result.attempts) == ([result.id, "RUNNING", 2], 3)
+        assert [status for *_, status in events] == ["READY", "RUNNING", "RUNNING", "RUNNING", "SUCCESSFUL"]
+
+    def test_priority_deferral_and_rollback(self):
+        for priority in (0, 100, -100, 7):
+            tasks.add.using(priority=priority).enqueue(priority)
+        tasks.add.using(run_after=timezone.now() + timedelta(hours=1)).enqueue(1)
+        with transaction.atomic():
+            tasks.add.enqueue(2)
+            transaction.set_rollback(True)
+        self.finished()
+        assert tasks.ran == [100, 7, 0, -100]
+
+    def test_async_tasks_and_tasks_outside_tasks_py(self):
+        from shop.views import double
+
+        Account.objects.create()
+        results = tasks.count_accounts.enqueue(), double.using(queue_name="mail").enqueue(21)
+        self.finished(*results)
+        assert [result.return_value for result in results] == [1, 42]
+        assert app.jobs.get(int(results[1].id)).task == "django.tasks.default.run"

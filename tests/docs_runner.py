@@ -1,0 +1,27 @@
+"""Runs the script that test_docs.py makes of a page: `python docs_runner.py page.py`."""
+
+import ast
+import asyncio
+import inspect
+import sys
+import types
+from pathlib import Path
+
+import jobkeep
+
+
+def main(path):
+    work = jobkeep.App.work
+    jobkeep.App.work = lambda app, **options: work(app, **{**options, "until_idle": True})
+
+    page = sys.modules["__main__"] = types.ModuleType("__main__")
+    page.__file__ = str(path)
+    sys.argv, sys.path[0] = [str(path)], str(path.parent)
+    code = compile(path.read_text("utf-8"), path, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    if inspect.iscoroutine(result := eval(code, vars(page))):
+        asyncio.run(result)
+
+
+if __name__ == "__main__":
+    runner = sys.modules[__name__]  # Its globals must outlive its place in sys.modules.
+    main(Path(sys.argv[1]).resolve())
