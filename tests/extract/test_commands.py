@@ -1,8 +1,12 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
 from extract import samples
+from jobkeep import extract
 from jobkeep._embedded import folder_cluster
 from jobkeep.cli import main
 
@@ -80,3 +84,11 @@ def test_with_no_database_named_it_starts_its_own(folder, write, monkeypatch, ca
         assert "1 document: 0 extracted, 1 unchanged" in capsys.readouterr().out
     finally:
         folder_cluster(folder).delete()
+
+
+def test_a_name_outside_the_locale(app, write):
+    path = write("é.txt", "x")
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    arguments = ["extract", path.parent, "--database-url", app.url, "--schema", app.schema]
+    subprocess.run([sys.executable, "-m", "jobkeep", *arguments], env=ascii_only, check=True, timeout=60)
+    assert extract.get(app, path).pages == ["x"]

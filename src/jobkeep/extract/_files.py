@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from jobkeep import ArgumentError, ConfigurationError
 from jobkeep.extract._values import Reason, SourceUnavailable, Unreadable
@@ -67,12 +67,13 @@ def readable(source: str) -> str:
 
 
 def escape(source: str) -> str:
-    """`source` as storable text from which `unescape` gets it back exactly."""
-    return re.sub("[%\udc80-\udcff]", lambda found: f"%{ord(found[0]) & 0xFF:02X}", source)
+    """`source` as storable text from which `unescape` gets the same bytes back, in any locale."""
+    text = os.fsencode(source).decode(errors="surrogateescape")
+    return re.sub("[%\udc80-\udcff]", lambda found: f"%{ord(found[0]) & 0xFF:02X}", text)
 
 
 def unescape(escaped: str) -> str:
-    return unquote(escaped, errors="surrogateescape")
+    return os.fsdecode(unquote_to_bytes(escaped))
 
 
 def roots(paths: PathLike | Iterable[PathLike]) -> list[str]:
