@@ -4,9 +4,10 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from urllib.parse import urlsplit
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import psutil
-import pytest
 from projects import is_alive
 from waits import until
 
@@ -14,7 +15,7 @@ from jobkeep.demo import files
 
 
 @contextmanager
-def demo(*arguments):
+def demo(*arguments, until_line="kill -9"):
     """The running demo. Afterwards, none of the processes or files that it had made may be left."""
     # A database that the demo must not use.
     environment = {**os.environ, "JOBKEEP_DATABASE_URL": "postgresql:///none?host=/nonexistent"}
@@ -22,7 +23,7 @@ def demo(*arguments):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=environment, **pipes) as process:
         try:
-            process.seen = read_until(process, "kill -9")
+            process.seen = read_until(process, until_line)
             children = psutil.Process(process.pid).children()
             commands = [child.cmdline() for child in children if is_alive(child.pid)]
             (directory,) = [words[-1] for words in commands if "jobkeep._embedded.janitor" in words]
@@ -64,12 +65,22 @@ def test_the_samples_survive_a_killed_worker():
         assert re.search(expected, report), report
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_demo_leaves_nothing(number, tmp_path):
+def test_a_killed_demo_leaves_nothing(tmp_path):
     with demo(tmp_path) as process:
-        process.send_signal(number)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+
+
+def test_the_dashboard_shows_the_jobs_and_ctrl_c_leaves_nothing():
+    with demo("--dashboard", until_line="Started workers") as process:
+        link = urlsplit(re.search(r"http://127\.0\.0\.1\S+", process.seen)[0])
+        browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+        browser.open(link.geturl()).close()
+        with browser.open(link._replace(path="/jobs", query="").geturl()) as page:
+            assert b"demo.describe" in page.read()
+        process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stdout.read()
-    assert process.returncode in (128 + number, -number)
+    assert process.returncode == 130
 
 
 def test_awkward_files_are_enqueued_or_refused_with_a_reason(app, tmp_path, monkeypatch):

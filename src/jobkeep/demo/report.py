@@ -88,8 +88,8 @@ def _refused(screen: Screen, connection: Connection[Any], intake: Intake) -> Non
 
 def _rescued(screen: Screen, connection: Connection[Any], rescue: Rescue | None) -> None:
     screen.heading("Rescue")
-    if rescue is None or rescue.seconds is None:
-        screen.say("  No job was cut off: the work had ended before the kill.")
+    if rescue is None or rescue.seconds is None or rescue.resumed_at is None:
+        screen.say("  Nothing to show: the loop ended, or was cancelled, before it could be cut off.")
         return
     jobs = counted(rescue.jobs, "job")
     screen.say(f"  The killed worker held {jobs}. All ran again within {rescue.seconds:.2f} s of the kill.")

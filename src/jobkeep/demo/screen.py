@@ -23,7 +23,9 @@ class Screen:
         if self._live:
             indent = text[: len(text) - len(text.lstrip())]
             width = shutil.get_terminal_size().columns - 1
-            text = _CLEAR_LINE + textwrap.fill(text, width, subsequent_indent=indent, break_on_hyphens=False)
+            text = _CLEAR_LINE + textwrap.fill(
+                text, width, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+            )
         print(text, flush=True)
 
     def heading(self, text: str) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from psycopg import Connection
 from jobkeep import App
 from jobkeep._embedded import temporary_cluster
 from jobkeep.cli._output import counted, printable
+from jobkeep.dashboard import serve
 from jobkeep.demo.crew import Crew
 from jobkeep.demo.files import enqueue_files
 from jobkeep.demo.report import print_report
@@ -52,12 +54,17 @@ def run_demo(folder: Path | None, dashboard: bool = False) -> None:
         screen.say(f"  Enqueued {counted(app.jobs.count() - 1, 'job')} for {source}.")
         screen.say(f"  Enqueued one long job: a loop that writes {_ROWS} rows.")
         screen.say("  The jobs pause a little, so that you can watch.")
+        link = stack.enter_context(serve(app)).link if dashboard else None
+        if link:
+            screen.say(f"  Watch at {link}")
 
         screen.heading("Working")
         crew = stack.enter_context(Crew(_WORKERS, app.url, cluster.directory / "workers.log"))
         screen.say(f"  Started workers {' and '.join(map(str, crew.pids))}.")
         rescue = _watch(connection, crew, screen)
         print_report(screen, connection, intake, rescue)
+        if link:
+            _serve_until_interrupted(screen, link)
     screen.say()
     screen.say("The workers are stopped and the database is deleted.")
 
@@ -81,6 +88,14 @@ def _watch(connection: Connection[Any], crew: Crew, screen: Screen) -> Rescue | 
             rescue = Rescue.provoke(connection, crew, screen)
         # Counting a large folder's jobs must not take the database away from the workers.
         time.sleep(max(0.05, 4 * (time.monotonic() - started)))
+
+
+def _serve_until_interrupted(screen: Screen, link: str) -> None:
+    with suppress(KeyboardInterrupt):
+        screen.heading("Dashboard")
+        screen.say(f"  {link}")
+        screen.say("  Press Ctrl-C to end the demo.")
+        threading.Event().wait()
 
 
 @contextmanager
