@@ -118,8 +118,11 @@ class Bundles:
         return {"bundle": [row["id"] for row in rows]}
 
     def _cancel(self, bundle: Id | None = None, /, **filters: Unpack[BundleFilters]) -> Op[int]:
-        """Cancel the members that have not stopped, and give their number. `then` still runs."""
-        return (yield from self._app.jobs.change("_cancel_jobs", (yield from self._members(bundle, filters))))
+        """Cancel the members that have not stopped, and give their number. No more join. `then` runs."""
+        members = yield from self._members(bundle, filters)
+        cancelled = yield from self._app.jobs.change("_cancel_jobs", members, seal=True)
+        # Some may have joined while that was under way.
+        return cancelled + (yield from self._app.jobs.change("_cancel_jobs", members))
 
     def _retry(self, bundle: Id | None = None, /, **filters: Unpack[BundleFilters]) -> Op[int]:
         """Run the failed members again, and give their number. `then` does not run a second time."""

@@ -79,15 +79,22 @@ class Limits(_Controls):
                 raise ArgumentError(f"task {limit.name!r} has the limits {names}: name one")
             limit = names[0]
         name = check_name("the limit's name", limit)
-        for task in self._app.tasks.values():
-            for spec in task.limits or ():
-                if spec["name"] == name and ("by" in spec) == (key is _NO_KEY):
-                    raise ArgumentError(f"limit {name!r} takes {'a' if key is _NO_KEY else 'no'} key")
+        specs = [
+            spec for task in self._app.tasks.values() for spec in task.limits or () if spec["name"] == name
+        ]
+        if specs:
+            if all(("by" in spec) == (key is _NO_KEY) for spec in specs):
+                raise ArgumentError(f"limit {name!r} takes {'a' if key is _NO_KEY else 'no'} key")
+            changes["declared"] = True
         if key is not _NO_KEY:
             if isinstance(key, str) and key:
                 check_name("the limit's key", key)
             changes["key"] = msgspec.to_builtins(key, enc_hook=str)
-        yield from tell("_set_limit", name=name, **changes)
+        if (yield from tell("_set_limit", name=name, **changes)) is False:
+            raise ArgumentError(
+                f"neither this app nor any worker has declared a limit {name!r} "
+                f"that takes {'no' if key is _NO_KEY else 'a'} key"
+            )
 
     set, aset = blocking(_set), awaitable(_set)
     hold, ahold = blocking(_hold), awaitable(_hold)

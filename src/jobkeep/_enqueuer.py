@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -15,7 +15,9 @@ from jobkeep._errors import ArgumentError, BundleClosed
 from jobkeep._handle import Handle
 from jobkeep._options import EnqueueOptions, with_options
 from jobkeep._storage.call import Call, Op, ask
+from jobkeep._storage.database import Database
 from jobkeep._storage.enqueue import Options, Prepared, enqueue_call
+from jobkeep._storage.streaming import try_streaming
 from jobkeep._task import prepared_job
 
 if TYPE_CHECKING:
@@ -42,13 +44,21 @@ class Enqueuer:
         return Handle(job_id, app, job.decode_result)
 
     def many(self, jobs: Iterable[Prepared], connection: object) -> Op[list[Handle[Any]]]:
-        batch, connection = self._collect(jobs, connection)
+        app = self._app
+        origin = _inherited_origin()
+        ids = None
+        if (
+            self._connection(connection) is None
+            and not app.enqueue_middleware
+            and isinstance(app.backend, Database)
+        ):
+            jobs, ids = yield from try_streaming(jobs, origin)
+        batch, connection = (cast(list[Prepared], jobs), None) if ids else self._collect(jobs, connection)
         if not batch:
             return []
         with self._middleware(batch):
-            ids = _ids((yield enqueue_call(batch, connection, _inherited_origin())))
+            ids = ids or _ids((yield enqueue_call(batch, connection, origin)))
             self._announce(batch, ids)
-        app = self._app
         return [Handle(job_id, app, job.decode_result) for job_id, job in zip(ids, batch, strict=True)]
 
     def by_name(self, name: str, payload: bytes | str, given: EnqueueOptions) -> Op[Handle[Any]]:
@@ -119,11 +129,19 @@ class Enqueuer:
                 connection = job.connection
         return batch, self._connection(connection)
 
-    def _middleware(self, jobs: list[Prepared]) -> contextlib.ExitStack:
+    @contextlib.contextmanager
+    def _middleware(self, jobs: list[Prepared]) -> Iterator[None]:
+        failure = None
         with contextlib.ExitStack() as stack:
             for middleware in self._app.enqueue_middleware:
-                stack.enter_context(contextlib.contextmanager(middleware)(jobs))
-            return stack.pop_all()
+                stack.enter_context(contextlib.contextmanager(middleware)(jobs.copy()))
+            try:
+                yield
+            except BaseException as error:
+                failure = error
+                raise
+        if failure is not None:
+            raise failure  # middleware swallowed it, but there is no job to give the caller
 
     def _announce(self, jobs: Sequence[Prepared], ids: Sequence[int]) -> None:
         for job, job_id in zip(jobs, ids, strict=True):
@@ -141,6 +159,6 @@ def _ids(answer: bytes) -> list[int]:
     ids = _decode(answer)
     if isinstance(ids, dict):
         raise BundleClosed(
-            f"bundle {ids['closed']} has finished or does not exist, so it takes no more members"
+            f"bundle {ids['closed']} takes no more members: it has finished, was cancelled or does not exist"
         )
     return ids  # type: ignore[no-any-return]

@@ -156,7 +156,7 @@ def raised(error: BaseException) -> Outcome:
     if isinstance(signal, Snooze | Interrupted):
         delay = signal.seconds if isinstance(signal, Snooze) else signal.delay
         return Outcome("again", delay=min(delay, MAX_SECONDS) if delay > 0 else 0.0)
-    if isinstance(signal, Fail | CursorError | ResultError):
+    if isinstance(signal, Fail | CursorError | ResultError | BundleClosed):
         return Outcome("failed", *encode_error(signal), error=signal)
     return Outcome("retry", *encode_error(error), error=error)
 

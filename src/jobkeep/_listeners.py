@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobkeep._forks import keep_from_children
 from jobkeep._storage.call import ask, run
+from jobkeep._storage.database import Database
 
 if TYPE_CHECKING:
     from jobkeep._app import App
@@ -23,6 +24,7 @@ class Listener:
         self._listeners = listeners
         self.target = target
         self.callback = callback
+        self.writers: set[str] | None = None  # open transactions, one of which may hold the target
 
     def close(self) -> None:
         """Stop listening."""
@@ -81,12 +83,19 @@ class Listeners:
             return
         app = self._app
         stopped = set(run(app.backend, ask("_stopped", ids=[listener.target for listener in waiting])))
+        if not stopped:
+            return
+        writers = set(run(app.backend, ask("_writers"))) if isinstance(app.backend, Database) else set()
         for listener in waiting:
-            if listener.target in stopped:
-                found = app.jobs.get(listener.target) or app.bundles.get(listener.target)
-                # A retry may have started it again since.
-                if (found is None or found.finished_at is not None) and self.remove(listener):
-                    try:
-                        listener.callback(found)
-                    except Exception:
-                        logger.exception("a listener for job or bundle %d raised", listener.target)
+            if listener.target not in stopped:
+                listener.writers = set()
+                continue
+            listener.writers = writers if listener.writers is None else writers & listener.writers
+            found = app.jobs.get(listener.target) or app.bundles.get(listener.target)
+            # One that is missing may not be committed yet, and a retry may have started one again.
+            has_stopped = not listener.writers if found is None else found.finished_at is not None
+            if has_stopped and self.remove(listener):
+                try:
+                    listener.callback(found)
+                except BaseException:  # even sys.exit() must not end the others' thread
+                    logger.exception("a listener for job or bundle %d raised", listener.target)

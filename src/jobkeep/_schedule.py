@@ -15,9 +15,11 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
@@ -38,14 +40,17 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
             return None if every is None else cls(every=seconds("every", every))
         if every is not None:
             raise ArgumentError("a task takes cron or every, not both")
-        schedule = cls(_NICKNAMES.get(cron.strip().lower(), cron), str(timezone or "UTC"))
+        if not isinstance(cron, str):
+            raise ArgumentError(f"cron must be text such as '30 2 * * *', not {cron!r}")
+        zone = "UTC" if timezone is None else str(timezone)
+        try:
+            ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ArgumentError(f"there is no time zone {zone!r}; write one like 'Europe/Vienna'") from None
+        schedule = cls(_NICKNAMES.get(cron.strip().lower(), cron), zone)
         try:
             schedule.next_after(datetime.now(UTC))
-        except (ZoneInfoNotFoundError, ValueError):
-            raise ArgumentError(
-                f"there is no time zone {timezone!r}; write one like 'Europe/Vienna'"
-            ) from None
-        except (CronSimError, StopIteration) as error:
+        except (CronSimError, StopIteration, ValueError) as error:
             raise ArgumentError(f"cron {cron!r} cannot be used: {str(error) or 'it never fires'}") from None
         return schedule
 

@@ -1,6 +1,7 @@
 -- `held` is a ready job that waits for room in a limit. Users see it as `ready`.
+-- `ready` is the last live state, so that new jobs go at the claim index's end, where inserts are cheapest.
 create type jobkeep.state as enum
-    ('waiting', 'scheduled', 'ready', 'held', 'running', 'succeeded', 'failed', 'cancelled');
+    ('waiting', 'scheduled', 'held', 'running', 'ready', 'succeeded', 'failed', 'cancelled');
 
 -- Jobs and bundles share one run of ids, so a dependency needs only a number.
 create sequence jobkeep.job_id;
@@ -151,6 +152,7 @@ create table jobkeep.bundle (
     cancelled bigint not null default 0,
     created_at timestamptz not null default clock_timestamp(),
     finished_at timestamptz,
+    sealed boolean not null default false, -- by a cancel: it takes no more members
     then_options jsonb, -- cleared once enqueued
     then_args text,
     then_job bigint
@@ -166,10 +168,12 @@ create table jobkeep.dependency (
     job_id bigint,
     target bigint, -- a job or a bundle
     outcome jobkeep.state, -- null until the target stops
+    is_bundle boolean,
     primary key (job_id, target)
 );
 create index on jobkeep.dependency (target);
-create index on jobkeep.dependency (job_id, outcome) where outcome is distinct from 'succeeded';
+create index on jobkeep.dependency (job_id, outcome, target) where outcome is distinct from 'succeeded';
+create index on jobkeep.dependency (job_id, is_bundle) where is_bundle is not null;
 
 -- A job that left `running` or stopped, with what others need to know about it.
 create type jobkeep._ending as (id bigint, state jobkeep.state, bundle_id bigint, slots jsonb);
@@ -179,7 +183,8 @@ create type jobkeep._ending as (id bigint, state jobkeep.state, bundle_id bigint
 create table jobkeep.chore (
     id bigint generated always as identity primary key,
     target bigint,
-    ending jobkeep._ending
+    ending jobkeep._ending,
+    postponed boolean not null default false -- it met a locked row, so there is no hurry to try again
 );
 
 create table jobkeep.limit_key (
@@ -197,6 +202,9 @@ create index on jobkeep.limit_key (holder) where holder is not null;
 
 create table jobkeep.limit_use (key uuid not null, expires_at timestamptz not null, cost numeric not null);
 create index on jobkeep.limit_use (key, expires_at);
+
+-- The slots of jobs that were deleted while they ran.
+create table jobkeep.orphaned_slots (job_id bigint primary key, worker_id integer not null, slots jsonb not null);
 
 -- Held jobs of one task, queue and priority with the same limit keys. Workers look at gates,
 -- not at the jobs behind them, so a backlog of any size costs one row.
@@ -220,7 +228,7 @@ create index on jobkeep.gate (ordered_key, head) where ordered_key is not null;
 
 -- Jobs put behind a gate, whose row may not know of them yet.
 create table jobkeep.gate_arrival (task text collate "C" not null, gate uuid not null, head bigint not null);
-create index on jobkeep.gate_arrival (task);
+create index on jobkeep.gate_arrival (task, head);
 
 create table jobkeep.schedule (
     task text collate "C" primary key,

@@ -47,6 +47,20 @@ end $$;
 -- Any jobs. `request.jobs` has the options for each line of the payload, or one set for all of them.
 -- Gives their ids in order, or {"closed": bundle}: an error would abort the caller's transaction.
 create function jobkeep._enqueue(request jsonb, payload text) returns json language plpgsql as $$
+begin
+    if strpos(payload, e'\n') = 0 then
+        return jobkeep._insert_jobs(request, payload);
+    end if;
+    loop
+        begin
+            return jobkeep._insert_jobs(request, payload);
+        exception when sqlstate 'JK001' then
+            null; -- it gave way to another transaction that has some of its keys
+        end;
+    end loop;
+end $$;
+
+create function jobkeep._insert_jobs(request jsonb, payload text) returns json language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     bundle_ids bigint[] := jobkeep._ids(request->'bundles');
@@ -58,14 +72,16 @@ declare
     ids bigint[];
     queues text[];
     twins integer[];
-    keys uuid[];
-    waiting boolean;
+    unique_keys uuid[];
+    once_keys uuid[];
+    waiting bigint[];
 begin
     if bundle_ids is not null then
         -- This lock only keeps the bundle from finishing; workers can still count its members.
         select wanted into closed from unnest(bundle_ids) wanted
         where wanted <> all(array(
-            select id from jobkeep.bundle where id = any(bundle_ids) and finished_at is null for key share));
+            select id from jobkeep.bundle where id = any(bundle_ids) and (finished_at is null and not sealed) is true
+            for key share));
         if found then
             return json_build_object('closed', closed);
         end if;
@@ -127,7 +143,7 @@ begin
     ), outcome as materialized (
         -- A full join can only be hashed or merged, whatever the planner guesses of the sizes.
         select w.id, place, i.id is not null as is_new, i.gate, task, final_queue, bundle_id, after, unrouted,
-            priority, coalesce(unique_hash, once_hash) as key
+            priority, unique_hash, once_hash
         from wanted w full join inserted i on i.id = w.id
     ), arrivals as (
         insert into jobkeep.gate_arrival
@@ -137,62 +153,28 @@ begin
         select bundle_id, count(*) from outcome where is_new and bundle_id is not null group by bundle_id
     ), dependencies as (
         insert into jobkeep.dependency select id, unnest(after) from outcome where is_new and after is not null
-    ), chores as (
-        insert into jobkeep.chore (target) select id from outcome where is_new and after is not null
     ), strays as (
         insert into jobkeep.unrouted select task, id, priority is not null from outcome where is_new and unrouted
     )
-    select array_agg(id), array_agg(distinct final_queue), bool_or(after is not null),
-        array_agg(place) filter (where not is_new), array_agg(key) filter (where not is_new)
-    into ids, queues, waiting, twins, keys
+    select array_agg(id), array_agg(distinct final_queue), array_agg(id) filter (where is_new and after is not null),
+        array_agg(place) filter (where not is_new), array_agg(unique_hash) filter (where not is_new),
+        array_agg(once_hash) filter (where not is_new)
+    into ids, queues, waiting, twins, unique_keys, once_keys
     from (select * from outcome order by place) in_order;
 
-    if twins is not null then
-        ids := jobkeep._match_twins(request, payload, ids, twins, keys);
+    if twins is not null and cardinality(ids) = 1 then
+        ids := jobkeep._match_twins(request, payload, ids, twins, unique_keys, once_keys);
+    elsif twins is not null then
+        ids := jobkeep._match_twins_of_batch(request, payload, ids, twins, unique_keys, once_keys);
     end if;
-    if waiting and request ? 'own_transaction' then
-        perform jobkeep._do_chores();
+    -- A caller's transaction must not get the coordination lock, nor a very large batch keep it for long.
+    if request ? 'own_transaction' and cardinality(waiting) <= 10000 then
+        perform jobkeep._settle(null, waiting);
+    elsif waiting is not null then
+        insert into jobkeep.chore (target) select unnest(waiting);
     end if;
     perform jobkeep._notify(queues);
     return array_to_json(ids);
-end $$;
-
--- Puts the ids of the jobs that already have these keys in the places of those that were not inserted.
-create function jobkeep._match_twins(request jsonb, payload text, ids bigint[], places integer[], keys uuid[])
-returns bigint[] language plpgsql as $$
-declare
-    all_options jsonb := request->'jobs';
-    lines text[] := string_to_array(payload, e'\n');
-    options jsonb;
-    place integer;
-    key_hash uuid;
-    twin bigint;
-    due timestamptz;
-begin
-    for place, key_hash in select * from unnest(places, keys) as u (place, key) order by key, place loop
-        options := coalesce(all_options->(place - 1), all_options->0);
-        if options ? 'once' then
-            select job_id into twin from jobkeep.once where key = key_hash;
-        elsif options ? 'debounce' then
-            due := clock_timestamp() + jobkeep._seconds((options->'debounce')::float8);
-            update jobkeep.job
-            set args = lines[place]::json, size = octet_length(lines[place]), repairs = options->'repairs',
-                run_at = due, scheduled_for = due, gate = null,
-                expires_at = coalesce((options->>'expires_at')::timestamptz,
-                    clock_timestamp() + jobkeep._seconds((options->'expires_in')::float8)),
-                state = case when state = 'waiting' then state else 'scheduled' end
-            where unique_key = key_hash
-            returning id into twin;
-        else
-            -- Workers skip a locked row, so the twin starts only after it can see the caller's writes.
-            select id into twin from jobkeep.job where unique_key = key_hash for key share;
-        end if;
-        -- The twin may have started since the insert, and then this request is kept after all.
-        ids[place] := coalesce(twin, (jobkeep._enqueue(
-            (request - 'own_transaction') || jsonb_build_object('jobs', jsonb_build_array(options)), lines[place]
-        )->>0)::bigint);
-    end loop;
-    return ids;
 end $$;
 
 -- For other languages. `args` is a JSON object, as json, jsonb or text.

@@ -1,35 +1,53 @@
 -- Applies all that follows from jobs stopping: limit slots, bundle counters, `then`, dependent jobs.
--- `targets` are waiting jobs and bundles to look at as well.
-create function jobkeep._settle(endings jobkeep._ending[], targets bigint[] default null) returns void
+-- `targets` are waiting jobs and bundles to look at as well. A cancelled dependent is an ending too:
+-- past `rounds` links of such a chain, the rest is left as chores.
+create function jobkeep._settle(endings jobkeep._ending[], targets bigint[] default null,
+    rounds integer default 1000) returns void
 language plpgsql as $$
 declare
     stopped bigint[];
-    closed bigint[];
     waiting bigint[];
+    ending jobkeep._ending;
+    uncounted jobkeep._ending[];
 begin
     perform jobkeep._coordinate();
-    if targets is not null then
-        closed := jobkeep._close_bundles(targets);
-        waiting := jobkeep._watch_targets(targets);
+    if endings is not null then
+        stopped := array(select id from unnest(endings) where state <> 'ready');
+        perform jobkeep._release_slots(endings, stopped);
+        stopped := stopped || jobkeep._count_members(endings);
     end if;
-    -- A cancelled dependent is an ending too, and chains of them can be long.
+    if targets is not null then
+        stopped := stopped || jobkeep._close_bundles(targets);
+        perform jobkeep._watch_targets(targets);
+        waiting := targets;
+    end if;
     loop
-        if endings is not null then
-            stopped := array(select id from unnest(endings) where state <> 'ready');
-            perform jobkeep._release_slots(endings, stopped);
-            closed := closed || jobkeep._count_members(endings);
-        end if;
         with resolved as (
             update jobkeep.dependency set outcome = jobkeep._outcome(target)
-            where target = any(stopped || closed) and (outcome is null) is true
+            where target = any(stopped) and (outcome is null) is true
             returning job_id
         )
         select waiting || array_agg(distinct job_id) into waiting from resolved;
-        exit when waiting is null;
-        endings := jobkeep._release_waiting(waiting);
-        exit when endings is null;
-        closed := null;
+        endings := null;
+        rounds := rounds - 1;
+        if waiting is not null and rounds < 0 then
+            insert into jobkeep.chore (target) select unnest(waiting);
+            perform jobkeep._notify_all();
+        elsif waiting is not null then
+            endings := jobkeep._release_waiting(waiting);
+        end if;
         waiting := null;
+        exit when endings is null and uncounted is null;
+        if endings is null then
+            -- Counted together, since each update of one row in one transaction costs more than the last.
+            stopped := jobkeep._count_members(uncounted);
+            uncounted := null;
+        else
+            stopped := array(select id from unnest(endings));
+            foreach ending in array endings loop
+                uncounted := array_append(uncounted, ending);
+            end loop;
+        end if;
     end loop;
 end $$;
 
@@ -49,88 +67,127 @@ end $$;
 
 -- Makes sure that what these jobs wait for has either stopped or will be settled when it does.
 -- Done here and not at enqueue, since the caller's snapshot may be old.
-create function jobkeep._watch_targets(job_ids bigint[]) returns bigint[] language plpgsql as $$
+create function jobkeep._watch_targets(job_ids bigint[]) returns void language plpgsql as $$
 declare
-    targets bigint[] := array(select distinct target from jobkeep.dependency where job_id = any(job_ids));
+    targets bigint[] := array(
+        select distinct target from jobkeep.dependency where job_id = any(job_ids) and (outcome is null) is true);
+    stopped bigint[];
+    bundles bigint[];
+    unwatched bigint[];
 begin
     update jobkeep.job set watched = true where id = any(array(
         select id from jobkeep.job where id = any(targets) and watched is null for no key update skip locked));
-    with looked_at as (
-        update jobkeep.dependency set outcome = jobkeep._outcome(target)
+    -- One snapshot for all three, so a target that is stopping is in one list or the other.
+    select array_agg(target) filter (where jobkeep._outcome(target) is not null),
+        array_agg(target) filter (where (select true from jobkeep.bundle where id = target)),
+        array_agg(target) filter (where (select watched is null from jobkeep.job where id = target))
+    into stopped, bundles, unwatched from unnest(targets) target;
+    if num_nonnulls(stopped, bundles, unwatched) = 0 then
+        return;
+    end if;
+    with marked as (
+        update jobkeep.dependency
+        set outcome = jobkeep._outcome(target), is_bundle = (select true from jobkeep.bundle where id = target)
         where job_id = any(job_ids) and (outcome is null) is true
-        returning job_id, target, outcome
+            and (target in (select unnest(stopped || bundles || unwatched))) is true
+        returning job_id, target
     )
-    insert into jobkeep.chore (target)
-    select distinct job_id from looked_at
-    where outcome is null and (select watched is null from jobkeep.job where id = target);
-    return job_ids;
+    insert into jobkeep.chore (target, postponed)
+    select distinct job_id, true from marked where (target in (select unnest(unwatched))) is true;
 end $$;
 
--- Readies the jobs that have nothing left to wait for, and cancels those that waited in vain.
-create function jobkeep._release_waiting(job_ids bigint[]) returns jobkeep._ending[] language plpgsql as $$
-declare
-    j record;
-    doomed bigint[];
-    queues text[];
-begin
-    for j in
-        select * from (
-            select id, queue, attempt,
-                case when runs_after_failure is null then (
-                    select target from jobkeep.dependency where job_id = job.id
-                        and outcome is distinct from 'succeeded' and outcome > 'succeeded'
-                    order by outcome limit 1) end as failed_target,
-                (select true from jobkeep.dependency where job_id = job.id
-                    and outcome is distinct from 'succeeded' and outcome is null
-                    order by outcome limit 1) as unmet
-            from jobkeep.job where id = any(job_ids) and (state = 'waiting') is true
-            offset 0
-        ) candidates
-        where failed_target is not null or unmet is null
-        order by id
-    loop
-        perform from jobkeep.job where id = j.id for update skip locked;
-        if not found then
-            insert into jobkeep.chore (target) values (j.id);
-        elsif j.failed_target is not null then
-            perform jobkeep._blame(j.id, j.failed_target);
-            doomed := array_append(doomed, j.id);
-        else
-            update jobkeep.job
-            set state = case when run_at > clock_timestamp() then 'scheduled' else 'ready' end::jobkeep.state
-            where id = j.id;
-            if queues is null or j.queue <> all(queues) then
-                queues := array_append(queues, j.queue);
-            end if;
-        end if;
-    end loop;
-    perform jobkeep._notify(queues);
-    return case when doomed is not null then jobkeep._finish(doomed, 'cancelled') end;
-end $$;
-
-create function jobkeep._blame(job_id bigint, target bigint) returns void language sql as $$
-    update jobkeep.job set errors = jobkeep._with_error(errors, jobkeep._error('DependencyFailed',
-        format('it waited for job or bundle %s, which failed, was cancelled or is gone', target)), attempt)
-    where id = job_id
+-- One of the targets for which a job waited in vain.
+create function jobkeep._failed_target(waiter bigint) returns table (target bigint) language sql stable as $$
+    select target from jobkeep.dependency
+    where job_id = waiter and outcome is distinct from 'succeeded' and outcome > 'succeeded'
+    order by outcome, target limit 1
 $$;
 
--- True if there may be more to do.
+-- Readies the jobs that have nothing left to wait for, and cancels those that waited in vain.
+create function jobkeep._release_waiting(job_ids bigint[]) returns jobkeep._ending[] language plpgsql
+set enable_sort = off as $$
+declare
+    free bigint[];
+    doomed bigint[];
+    locked bigint[];
+    queues text[];
+begin
+    select array_agg(id) filter (where failed is null and unmet is null), array_agg(id) filter (where failed)
+    into free, doomed
+    from (
+        select id,
+            case when runs_after_failure is null then (select true from jobkeep._failed_target(id)) end as failed,
+            -- From the last target, which tends to stop last: a fan-in does not walk past all the others.
+            (select true from jobkeep.dependency
+                where job_id = job.id and outcome is distinct from 'succeeded' and outcome is null
+                order by outcome desc, target desc limit 1) as unmet
+        from jobkeep.job where id = any(job_ids) and (state = 'waiting') is true
+        offset 0
+    ) candidates;
+
+    if free is not null then
+        locked := array(select id from jobkeep.job where id = any(free) for no key update skip locked);
+        perform jobkeep._postpone(free, locked);
+        with readied as (
+            update jobkeep.job
+            set state = case when run_at > clock_timestamp() then 'scheduled' else 'ready' end::jobkeep.state
+            where id = any(locked)
+            returning queue
+        )
+        select array_agg(distinct queue) into queues from readied;
+        perform jobkeep._notify(queues);
+    end if;
+    if doomed is null then
+        return null;
+    end if;
+    locked := array(select id from jobkeep.job where id = any(doomed) order by id for update skip locked);
+    perform jobkeep._postpone(doomed, locked);
+    return jobkeep._cancel_doomed(locked);
+end $$;
+
+create function jobkeep._postpone(wanted bigint[], locked bigint[]) returns void language plpgsql as $$
+begin
+    if cardinality(locked) < cardinality(wanted) then
+        insert into jobkeep.chore (target, postponed)
+        select id, true from (select unnest(wanted) except select unnest(locked)) skipped (id);
+    end if;
+end $$;
+
+-- Cancels waiting jobs, each with an error that says why. `ids` must ascend.
+create function jobkeep._cancel_doomed(ids bigint[]) returns jobkeep._ending[] language plpgsql as $$
+begin
+    update jobkeep.job set errors = jobkeep._with_error(errors, jobkeep._error('DependencyFailed',
+        format('it waited for job or bundle %s, which failed, was cancelled or is gone',
+            (select target from jobkeep._failed_target(id)))), attempt)
+    where id = any(ids);
+    return jobkeep._finish(ids, 'cancelled');
+end $$;
+
+-- Does one batch of chores. True if there are more that are worth doing at once.
 create function jobkeep._do_chores() returns boolean language plpgsql as $$
 declare
     endings jobkeep._ending[];
     targets bigint[];
-    taken integer;
 begin
     perform jobkeep._coordinate();
     with done as (
         delete from jobkeep.chore where id = any(array(select id from jobkeep.chore order by id limit 2000))
         returning *
     )
-    select array_agg(ending) filter (where target is null),
-        array_agg(distinct target) filter (where target is not null), count(*)
-    into endings, targets, taken from done;
-    if taken > 0 then
+    select array_agg(ending) filter (where target is null), array_agg(distinct target) filter (where target is not null)
+    into endings, targets from done;
+    if endings is not null or targets is not null then
         perform jobkeep._settle(endings, targets);
     end if;
-    return taken = 2000;
+    return coalesce((select true from jobkeep.chore where not postponed order by id limit 1), false);
+end $$;
+
+-- Does the chores that exist now, for an action that must start from settled counters and outcomes.
+create function jobkeep._catch_up() returns void language plpgsql as $$
+declare
+    last bigint := (select max(id) from jobkeep.chore);
+begin
+    while (select min(id) from jobkeep.chore) <= last loop
+        perform jobkeep._do_chores();
+    end loop;
 end $$;

@@ -49,6 +49,14 @@ begin
     return case when candidates is not null then jobkeep._close_bundles(candidates) end;
 end $$;
 
+create function jobkeep._count_growth(grown bigint, out b jobkeep.bundle) language plpgsql as $$
+begin
+    with counted as (delete from jobkeep.bundle_growth where bundle_id = grown returning added)
+    update jobkeep.bundle set total = total + (select coalesce(sum(added), 0) from counted)
+    where id = grown
+    returning * into b;
+end $$;
+
 -- Finishes those of these bundles whose members have all stopped, and enqueues their `then`.
 create function jobkeep._close_bundles(bundle_ids bigint[]) returns bigint[] language plpgsql as $$
 declare
@@ -57,16 +65,16 @@ declare
     closed bigint[];
 begin
     for candidate in select id from jobkeep.bundle where id = any(bundle_ids) and (finished_at is null) is true loop
+        -- The strong lock comes last: it would fail every REPEATABLE READ caller that adds a member later.
+        b := jobkeep._count_growth(candidate);
+        continue when b.succeeded + b.failed + b.cancelled < b.total;
         perform from jobkeep.bundle where id = candidate for update skip locked;
         if not found then
             -- An open transaction is adding members.
-            insert into jobkeep.chore (target) values (candidate);
+            insert into jobkeep.chore (target, postponed) values (candidate, true);
             continue;
         end if;
-        with counted as (delete from jobkeep.bundle_growth where bundle_id = candidate returning added)
-        update jobkeep.bundle set total = total + (select coalesce(sum(added), 0) from counted)
-        where id = candidate
-        returning * into b;
+        b := jobkeep._count_growth(candidate);
         continue when b.succeeded + b.failed + b.cancelled < b.total;
 
         if b.then_options is not null then
@@ -107,7 +115,6 @@ create function jobkeep._delete_bundles(request jsonb) returns json language plp
 declare
     bundle_ids bigint[];
     members jsonb;
-    dependent record;
     doomed bigint[];
 begin
     execute format('select array_agg(id) from jobkeep.bundle where %s', jobkeep._bundle_condition(request->'filters'))
@@ -116,20 +123,21 @@ begin
         return '0';
     end if;
     members := jsonb_build_object('filters', jsonb_build_object('bundle', bundle_ids));
-    perform from jobkeep.job where bundle_id = any(bundle_ids) order by id for update;
+    perform jobkeep._lock_live(members->'filters');
     perform jobkeep._coordinate();
     -- From here on nothing may wait. The caller tries again if a row is locked.
     set local lock_timeout = '50ms';
+    perform jobkeep._catch_up();
     delete from jobkeep.bundle where id = any(bundle_ids);
     delete from jobkeep.bundle_growth where bundle_id = any(bundle_ids);
-    for dependent in
-        select distinct on (j.id) j.id, d.target from jobkeep.dependency d join jobkeep.job j on j.id = d.job_id
-        where d.target = any(bundle_ids) and d.outcome is null order by j.id
-    loop
-        perform jobkeep._blame(dependent.id, dependent.target);
-        doomed := array_append(doomed, dependent.id);
-    end loop;
-    perform jobkeep._settle(jobkeep._finish(doomed, 'cancelled'));
+    with in_vain as (
+        update jobkeep.dependency set outcome = 'cancelled'
+        where target = any(bundle_ids) and (outcome is null) is true
+        returning job_id
+    )
+    select array_agg(id order by id) into doomed from jobkeep.job
+    where id = any(array(select job_id from in_vain)) and (state = 'waiting') is true;
+    perform jobkeep._settle(jobkeep._cancel_doomed(doomed), rounds => null);
     perform jobkeep._delete_jobs(members);
     return to_json(cardinality(bundle_ids));
 end $$;
@@ -145,8 +153,8 @@ declare
     bytes bigint := 0;
 begin
     if request ? 'waiter' then
-        select array_agg(target) into bundle_ids from jobkeep.dependency
-        where job_id = (request->'waiter')::bigint and (select true from jobkeep.bundle where id = target);
+        bundle_ids := array(select target from jobkeep.dependency
+            where job_id = (request->'waiter')::bigint and is_bundle is not null order by is_bundle);
         job_ids := array(select target from jobkeep.dependency
             where job_id = (request->'waiter')::bigint and target > after_id
                 and (select state = 'succeeded' from jobkeep.history where id = target)
@@ -156,7 +164,8 @@ begin
         select id, task, result from jobkeep.history where id = any(job_ids || array(
             select m.id from unnest(bundle_ids) b, lateral (
                 select id from jobkeep.history where bundle_id = b and id > after_id
-                    and (state = 'succeeded') is true order by id limit 2000) m))
+                    and (state = 'succeeded') is true order by id limit 2000) m
+            order by m.id limit 2000))
         order by id limit 2000
     loop
         rows := array_append(rows, json_build_array(h.id, h.task, h.result));

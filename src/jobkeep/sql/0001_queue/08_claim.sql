@@ -60,6 +60,12 @@ begin
     return jobs;
 end $$;
 
+create function jobkeep._any_limited(picks jobkeep._pick[], limited_tasks text[]) returns boolean
+language plpgsql immutable as $$
+begin
+    return exists (select from unnest(picks) where task = any(limited_tasks));
+end $$;
+
 -- Claims up to `most` jobs of one queue. `room_bytes` bounds their arguments, and drops to zero after
 -- a suspect, which ends the trip's claims.
 create function jobkeep._claim(me jobkeep.worker, queue_name text, marks jsonb, most integer, gates boolean,
@@ -74,19 +80,19 @@ declare
     passed record;
 begin
     taken := 0;
-    if me.limited_tasks <> '{}' and exists (select from unnest(picks) where task = any(me.limited_tasks)) then
+    if me.limited_tasks <> '{}' and jobkeep._any_limited(picks, me.limited_tasks) then
         -- Retries and released jobs come back as ready, and so do jobs from producers that knew of no limit.
         perform jobkeep._hold(array(
             select id from unnest(jobkeep._pick_ready(queue_name, me.tasks, marks, greatest(most, 2000)))
             where task = any(me.limited_tasks)));
         picks := jobkeep._pick_ready(queue_name, me.tasks, marks, most);
-        if exists (select from unnest(picks) where task = any(me.limited_tasks)) then
+        if jobkeep._any_limited(picks, me.limited_tasks) then
             -- Sort the rest first, or an ordered key could start out of turn.
             wake_at := clock_timestamp();
             return;
         end if;
         perform jobkeep._coordinate();
-        perform jobkeep._open_gates(me.limited_tasks);
+        wake_at := case when jobkeep._open_gates() then clock_timestamp() end;
         gates := true;
     end if;
 

@@ -86,7 +86,7 @@ begin
             perform jobkeep._coordinate();
         end if;
         if gates then
-            perform jobkeep._open_gates(me.limited_tasks);
+            wake_at := case when jobkeep._open_gates() then began else wake_at end;
             -- Limits change only under the coordination lock, which this trip did not yet have above.
             select * into me from jobkeep.worker where id = me.id;
         end if;
@@ -151,6 +151,7 @@ begin
     select * into me from jobkeep.worker where id = (request->'worker')::integer;
     me.queues := array(select name from jobkeep.queue where name = any(me.queues) and not paused);
     return to_json(me.id is null or exists (select from jobkeep.chore)
+        or exists (select from jobkeep.schedule where task = any(me.tasks) and next_at <= me.started_at)
         or exists (select from jobkeep.job
             where state in ('ready', 'held', 'running') and queue = any(me.queues) and task = any(me.tasks))
         or exists (select from jobkeep.job

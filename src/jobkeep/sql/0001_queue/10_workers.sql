@@ -3,7 +3,6 @@ create function jobkeep._publish(request jsonb) returns json language plpgsql as
 declare
     t record;
     earlier_limits jsonb;
-    gate_id uuid;
 begin
     perform jobkeep._coordinate();
     insert into jobkeep.queue (name) select name from jsonb_array_elements_text(request->'queues') name
@@ -20,14 +19,7 @@ begin
             -- Gates are made anew from their arrivals, under the new limits.
             with gone as (delete from jobkeep.gate where task = t.name returning task, id, head)
             insert into jobkeep.gate_arrival select * from gone;
-            if t.limits is null then
-                for gate_id in
-                    with gone as (delete from jobkeep.gate_arrival where task = t.name returning gate)
-                    select distinct gate from gone
-                loop
-                    perform jobkeep._dissolve_gate(t.name, gate_id);
-                end loop;
-            end if;
+            perform jobkeep._free_unlimited(array[t.name], null);
             update jobkeep.worker set limited_tasks = jobkeep._limited(tasks) where t.name = any(tasks);
         end if;
 
@@ -220,6 +212,12 @@ begin
     if (select true from jobkeep.unrouted limit 1) then
         perform jobkeep._route();
     end if;
+    if (select true from jobkeep.gate_arrival order by task, head limit 1) then
+        perform jobkeep._free_unlimited(me.tasks, 10000);
+    end if;
+    if (select true from jobkeep.orphaned_slots order by job_id limit 1) then
+        perform jobkeep._release_orphans(me.id, request->'holding');
+    end if;
     return json_build_object(
         'now', moment,
         'skipped', skipped,
@@ -237,7 +235,7 @@ begin
 end $$;
 
 -- Enqueues a schedule's tick, unless another worker got there first or the schedule has changed.
-create function jobkeep._tick(request jsonb) returns json language plpgsql set lock_timeout = '500ms' as $$
+create function jobkeep._tick(request jsonb) returns json language plpgsql set lock_timeout = '50ms' as $$
 declare
     job_id bigint;
 begin
@@ -245,13 +243,15 @@ begin
     where task = request->>'task' and spec = request->'spec' and next_at = (request->>'due')::timestamptz
     for update skip locked;
     if found then
-        job_id := jobkeep._enqueue(jsonb_build_object('jobs', jsonb_build_array(
+        job_id := jobkeep._enqueue(jsonb_build_object('own_transaction', true, 'jobs', jsonb_build_array(
             jsonb_build_object('task', request->'task', 'run_at', request->'tick'))), '{}')->>0;
         update jobkeep.schedule
         set next_at = (request->>'next_at')::timestamptz, last_at = (request->>'tick')::timestamptz, last_job = job_id
         where task = request->>'task';
     end if;
     return to_json(job_id is not null);
+exception when lock_not_available then
+    return 'false'; -- an open transaction has the task's unique key; the next beat tries again
 end $$;
 
 create function jobkeep._now(request jsonb) returns json language sql as $$

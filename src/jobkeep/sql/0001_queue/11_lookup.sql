@@ -74,6 +74,14 @@ begin
         select id from unnest(jobkeep._ids(request->'ids')) id where jobkeep._outcome(id) is not null));
 end $$;
 
+-- The open transactions that may have enqueued something.
+create function jobkeep._writers(request jsonb) returns json language sql as $$
+    select to_json(array(
+        select distinct virtualtransaction from pg_locks
+        where relation in ('jobkeep.job'::regclass, 'jobkeep.bundle'::regclass) and mode = 'RowExclusiveLock'
+            and database = (select oid from pg_database where datname = current_database())))
+$$;
+
 create function jobkeep._pause(request jsonb) returns json language plpgsql as $$
 begin
     insert into jobkeep.queue (name, paused) values (request->>'queue', (request->'paused')::boolean)

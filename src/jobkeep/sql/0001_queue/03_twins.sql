@@ -1,0 +1,106 @@
+-- Puts the ids of the jobs that already have these keys in the places of those that were not inserted.
+create function jobkeep._match_twins(request jsonb, payload text, ids bigint[], places integer[],
+    unique_keys uuid[], once_keys uuid[]) returns bigint[] language plpgsql as $$
+declare
+    all_options jsonb := request->'jobs';
+    debounces boolean := all_options @? '$[*].debounce';
+    twins bigint[] := array(
+        select case when once_hash is null then (select id from jobkeep.job where unique_key = unique_hash)
+            else (select job_id from jobkeep.once where key = once_hash) end
+        from unnest(unique_keys, once_keys) as k (unique_hash, once_hash));
+    lines text[] := case when debounces then string_to_array(payload, e'\n') end;
+    locked bigint[];
+    options jsonb;
+    lost integer[];
+    fresh bigint[];
+begin
+    -- With no transaction of the caller's, there are no writes that the twin would have to wait for.
+    if not request ? 'own_transaction' then
+        locked := jobkeep._lock_twins(twins);
+    end if;
+    for i in 1 .. cardinality(places) loop
+        if once_keys[i] is null and locked is not null
+            and locked[width_bucket(twins[i], locked)] is distinct from twins[i]
+        then
+            twins[i] := null;
+        elsif debounces then
+            options := coalesce(all_options->(places[i] - 1), all_options->0);
+            if options ? 'debounce' then
+                twins[i] := jobkeep._debounce(twins[i], options, lines[places[i]]);
+            end if;
+        end if;
+        ids[places[i]] := twins[i];
+        if twins[i] is null then
+            lost := array_append(lost, places[i]);
+        end if;
+    end loop;
+    if lost is null then
+        return ids;
+    end if;
+
+    -- These twins have started since the insert, so their requests are kept after all.
+    lines := string_to_array(payload, e'\n');
+    select jobkeep._ids(jobkeep._insert_jobs(
+        (request - 'own_transaction')
+            || jsonb_build_object('jobs', jsonb_agg(coalesce(all_options->(place - 1), all_options->0))),
+        string_agg(lines[place], e'\n'))::jsonb)
+    into fresh from unnest(lost) place;
+    for i in 1 .. cardinality(lost) loop
+        ids[lost[i]] := fresh[i];
+    end loop;
+    return ids;
+end $$;
+
+-- A batch has taken its keys in order, and matching goes back over them. To wait now could deadlock
+-- with another batch, so it gives way, and `_enqueue` starts it over.
+create function jobkeep._match_twins_of_batch(request jsonb, payload text, ids bigint[], places integer[],
+    unique_keys uuid[], once_keys uuid[]) returns bigint[] language plpgsql set lock_timeout = '200ms' as $$
+begin
+    return jobkeep._match_twins(request, payload, ids, places, unique_keys, once_keys);
+exception when lock_not_available then
+    raise sqlstate 'JK001';
+end $$;
+
+-- Locks those of these jobs that have not started, and gives their ids in order. Workers skip a locked
+-- row, so a twin starts only after it can see the caller's writes.
+create function jobkeep._lock_twins(ids bigint[]) returns bigint[] language plpgsql as $$
+declare
+    unstarted bigint[] := array(
+        select id from jobkeep.job where id = any(ids) and (unique_key is not null) is true order by id);
+    half integer := cardinality(unstarted) / 2;
+    locked bigint[];
+    any_started boolean;
+begin
+    if unstarted = '{}' then
+        return unstarted;
+    end if;
+    begin
+        select array_agg(id order by id), bool_or(unique_key is null) into locked, any_started
+        from (select id, unique_key from jobkeep.job where id = any(unstarted) for key share) twins;
+        if any_started then
+            raise sqlstate 'JK002';
+        end if;
+        return coalesce(locked, '{}');
+    exception when sqlstate 'JK002' then
+        -- A lock on a running job would keep its worker from finishing it, and only a rollback lets go
+        -- of one. Workers start from the low ids, so the upper half is likely to go through.
+        locked := jobkeep._lock_twins(unstarted[half + 1:]);
+        return jobkeep._lock_twins(unstarted[:half]) || locked;
+    end;
+end $$;
+
+-- Moves a twin later and gives it new arguments. Null if it has started.
+create function jobkeep._debounce(twin bigint, options jsonb, line text) returns bigint language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    due timestamptz := moment + jobkeep._seconds((options->'debounce')::float8);
+begin
+    update jobkeep.job
+    set args = line::json, size = octet_length(line), repairs = options->'repairs',
+        run_at = due, scheduled_for = due, gate = null,
+        expires_at = coalesce((options->>'expires_at')::timestamptz,
+            moment + jobkeep._seconds((options->'expires_in')::float8)),
+        state = case when state = 'waiting' then state else 'scheduled' end
+    where id = twin and (unique_key is not null) is true;
+    return case when found then twin end;
+end $$;

@@ -1,0 +1,130 @@
+-- A task's limits are a JSON array of {name, concurrency, rate, per, ordered, by, by_default, cost, cost_default}.
+-- A key is one limit, or one value of its `by` argument. Its row changes only under the coordination lock.
+
+-- The job's value for each limit's `by` argument.
+create function jobkeep._key_texts(limits jsonb, args json) returns text[] language plpgsql immutable as $$
+declare
+    texts text[];
+begin
+    for i in 0 .. jsonb_array_length(limits) - 1 loop
+        texts[i + 1] := case when limits->i ? 'by'
+            then coalesce(coalesce((args->(limits->i->>'by'))::jsonb, limits->i->'by_default') #>> '{}', 'null')
+            else '' end;
+    end loop;
+    return texts;
+end $$;
+
+-- A Decimal travels as a string, so those that hold a number count too.
+create function jobkeep._cost(spec jsonb, args json) returns numeric language plpgsql immutable as $$
+declare
+    given text := args->>(spec->>'cost');
+begin
+    return case when not spec ? 'cost' then 1
+        when length(given) < 400 and given ~ '^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?$'
+            then greatest(given::numeric, 0)
+        else coalesce((spec->'cost_default')::numeric, 1) end;
+end $$;
+
+-- A job that outweighs the whole limit passes when the key is unused, or it never would.
+create function jobkeep._fits(load numeric, cost numeric, most numeric) returns boolean
+language sql immutable as $$
+    select most is null or (most > 0 and (load = 0 or load + cost <= most))
+$$;
+
+-- A key's row, with the numbers in force, and with uses that have left the rate window taken off.
+create function jobkeep._current_key(key_id uuid, spec jsonb, key_text text) returns jobkeep.limit_key
+language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    k jobkeep.limit_key;
+    expired numeric;
+begin
+    select * into k from jobkeep.limit_key where id = key_id;
+    if not found then
+        insert into jobkeep.limit_key (id, name, key) values (key_id, spec->>'name', key_text) returning * into k;
+    elsif k.used > 0 then
+        with gone as (delete from jobkeep.limit_use where key = key_id and expires_at <= moment returning cost)
+        select sum(cost) into expired from gone;
+        if expired > 0 then
+            update jobkeep.limit_key set used = used - expired where id = key_id returning * into k;
+        end if;
+    end if;
+    k.concurrency := coalesce(k.concurrency, (spec->'concurrency')::numeric);
+    k.rate := coalesce(k.rate, (spec->'rate')::numeric);
+    k.held_until := case when k.held_until > moment then k.held_until end;
+    return k;
+end $$;
+
+create function jobkeep._release_slots(endings jobkeep._ending[], stopped bigint[]) returns void
+language plpgsql as $$
+declare
+    slot record;
+    freed uuid[];
+begin
+    for slot in
+        select key::uuid, sum(value::numeric * jobs) as cost
+        from (select slots, count(*) as jobs from unnest(endings) where slots is not null group by slots) alike,
+            jsonb_each(slots)
+        group by key
+    loop
+        update jobkeep.limit_key set running = running - slot.cost where id = slot.key;
+        freed := array_append(freed, slot.key);
+    end loop;
+    with released as (update jobkeep.limit_key set holder = null where holder = any(stopped) returning id)
+    select freed || array_agg(id) into freed from released;
+    if freed is not null then
+        update jobkeep.gate set blocked_on = null, opens_at = null where blocked_on = any(freed);
+    end if;
+end $$;
+
+-- For jobs about to be deleted: their code may run on for a while, and still counts until it has stopped.
+create function jobkeep._orphan_slots(job_ids bigint[]) returns void language plpgsql as $$
+begin
+    with orphans as (
+        insert into jobkeep.orphaned_slots
+        select id, worker_id, slots from jobkeep.job where id = any(job_ids) and slots is not null
+        returning job_id
+    )
+    update jobkeep.job set slots = null where id = any(array(select job_id from orphans));
+end $$;
+
+-- Gives up the slots of deleted jobs that this worker no longer runs, or whose worker is gone.
+create function jobkeep._release_orphans(me integer, holding jsonb) returns void language plpgsql as $$
+begin
+    with released as (
+        delete from jobkeep.orphaned_slots where job_id = any(array(
+            select job_id from jobkeep.orphaned_slots o
+            where case when worker_id = me
+                then job_id not in (select (pair->0)::bigint from jsonb_array_elements(holding) pair)
+                else not exists (select from jobkeep.worker where id = o.worker_id) end
+            order by job_id for update skip locked))
+        returning job_id, slots
+    )
+    insert into jobkeep.chore (ending) select (job_id, 'ready', null, slots)::jobkeep._ending from released;
+end $$;
+
+-- Changes one key at run time. Only the fields that the request has are touched; null resets one.
+-- False if neither the caller nor any worker has declared such a limit.
+create function jobkeep._set_limit(request jsonb) returns json language plpgsql as $$
+declare
+    key_text text := coalesce(request->'key' #>> '{}', case when request ? 'key' then 'null' else '' end);
+    key_id uuid := jobkeep._key(request->>'name', key_text);
+begin
+    if not request ? 'declared' and not exists (
+        select from jobkeep.task, jsonb_array_elements(limits) spec
+        where spec->'name' = request->'name' and (spec ? 'by') = (request ? 'key'))
+    then
+        return 'false';
+    end if;
+    perform jobkeep._coordinate();
+    perform jobkeep._current_key(key_id, request - 'concurrency' - 'rate', key_text);
+    update jobkeep.limit_key set
+        concurrency = case when request ? 'concurrency' then (request->>'concurrency')::numeric else concurrency end,
+        rate = case when request ? 'rate' then (request->>'rate')::numeric else rate end,
+        held_until = case when not request ? 'hold' then held_until when request->>'hold' is not null
+            then greatest(held_until, clock_timestamp() + jobkeep._seconds((request->>'hold')::float8)) end
+    where id = key_id;
+    update jobkeep.gate set blocked_on = null, opens_at = null where blocked_on = key_id;
+    perform jobkeep._notify_all();
+    return 'true';
+end $$;

@@ -1,0 +1,86 @@
+-- A job or bundle stays while a job that waited for it is unfinished, or failed and so may be retried.
+create function jobkeep._is_needed(job_id bigint) returns boolean language plpgsql stable as $$
+begin
+    return coalesce(jobkeep._outcome(job_id), 'failed') = 'failed';
+end $$;
+
+create function jobkeep._is_awaited(target_id bigint) returns boolean language plpgsql stable as $$
+begin
+    return exists (select from jobkeep.dependency where target = target_id and jobkeep._is_needed(job_id));
+end $$;
+
+-- A bundle's members are kept as long as the bundle is, counted from its end.
+create function jobkeep._bundle_is_needed(wanted bigint, cutoff timestamptz) returns boolean
+language plpgsql stable as $$
+begin
+    return coalesce((
+        select finished_at is null or finished_at > cutoff or (then_job is not null and jobkeep._is_needed(then_job))
+            or jobkeep._is_awaited(id)
+        from jobkeep.bundle where id = wanted), false);
+end $$;
+
+-- Looks at one batch of jobs in `state` that stopped more than `keep` seconds ago, from `from` on, and
+-- removes those that nothing needs. `next` is where to go on, or null at the end.
+create function jobkeep._prune_jobs(request jsonb) returns json language plpgsql as $$
+declare
+    cutoff timestamptz := clock_timestamp() - jobkeep._seconds((request->'keep')::float8);
+    start timestamptz := coalesce(request->>'from', '-infinity');
+    wanted_state jobkeep.state := request->>'state';
+    last timestamptz;
+    ids bigint[];
+begin
+    -- A batch ends between two instants, since many jobs can share one.
+    select finished_at into last from jobkeep.history
+    where state = wanted_state and finished_at > start and finished_at <= cutoff
+    order by state, finished_at offset 5000 limit 1;
+    with by_bundle as materialized (
+        select bundle_id, array_agg(id) as members from jobkeep.history
+        where state = wanted_state and finished_at > start and finished_at <= coalesce(last, cutoff)
+        group by bundle_id
+    )
+    select array_agg(id) into ids
+    from (select unnest(members) as id from by_bundle where not jobkeep._bundle_is_needed(bundle_id, cutoff)) unneeded
+    where (select true from jobkeep.dependency where target = id and jobkeep._is_needed(job_id) limit 1) is null;
+    -- One that was retried since, and has stopped again, is too young.
+    ids := array(select id from jobkeep.history where id = any(ids) and (finished_at <= cutoff) is true
+        for update skip locked);
+    perform jobkeep._forget(ids);
+    return json_build_object('removed', cardinality(ids), 'next', last);
+end $$;
+
+create function jobkeep._is_idle(k jobkeep.limit_key) returns boolean language plpgsql stable as $$
+begin
+    if k.running > 0 or num_nonnulls(k.holder, k.concurrency, k.rate) > 0 or k.held_until > now() then
+        return false;
+    end if;
+    return not exists (select from jobkeep.limit_use where key = k.id and expires_at > now());
+end $$;
+
+-- Removes what is left of pruned bundles, idle limit keys and abandoned schedules.
+-- Gives the age in seconds of the oldest transaction that keeps vacuum from its work.
+create function jobkeep._prune_rest(request jsonb) returns json language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    cutoff timestamptz := moment - jobkeep._seconds((request->'keep')::float8);
+    -- Looked for before the coordination lock is taken, as there can be very many to look at.
+    bundle_ids bigint[] := array(
+        select id from jobkeep.bundle b where finished_at <= cutoff
+            and (select true from jobkeep.history where bundle_id = b.id limit 1) is null
+            and not jobkeep._bundle_is_needed(id, cutoff));
+    key_ids uuid[] := array(select id from jobkeep.limit_key k where jobkeep._is_idle(k));
+begin
+    if bundle_ids <> '{}' or key_ids <> '{}' then
+        perform jobkeep._coordinate();
+        delete from jobkeep.bundle where id = any(array(
+            select id from jobkeep.bundle where id = any(bundle_ids) and (finished_at <= cutoff) is true
+            for update skip locked));
+        with idle as (delete from jobkeep.limit_key k where id = any(key_ids) and jobkeep._is_idle(k) returning id)
+        delete from jobkeep.limit_use where key = any(array(select id from idle));
+    end if;
+    delete from jobkeep.schedule s
+    where next_at < moment - interval '30 days' and not exists (select from jobkeep.worker where s.task = any(tasks));
+    return to_json(coalesce((
+        select date_part('epoch', moment - min(xact_start)) from pg_stat_activity
+        where datname = current_database() and backend_type = 'client backend'
+            and (backend_xmin is not null or backend_xid is not null)), 0));
+end $$;

@@ -1,0 +1,104 @@
+import contextlib
+import threading
+import time
+
+import psycopg
+import pytest
+
+import jobkeep
+
+
+class Watch:
+    """Tasks run inside `with watch(label):`, and tests read what overlapped and in which order."""
+
+    def __init__(self):
+        self._lock = threading.Lock()
+        self.started = []
+        self.times = []
+        self.running = {}
+        self.peak = {}
+
+    @contextlib.contextmanager
+    def __call__(self, label=None, key=None, weight=1):
+        with self._lock:
+            self.started.append(label)
+            self.times.append(time.monotonic())
+            self.running[key] = self.running.get(key, 0) + weight
+            self.peak[key] = max(self.peak.get(key, 0), self.running[key])
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.running[key] -= weight
+
+
+@pytest.fixture
+def watch():
+    return Watch()
+
+
+@pytest.fixture
+def workers(app):
+    """`with workers(3):` runs that many workers, each with sessions of its own."""
+
+    @contextlib.contextmanager
+    def run(count=1, of=app, **options):
+        with contextlib.ExitStack() as stack:
+            for _ in range(count):
+                stack.enter_context(of.running(**{"grace": 1, **options}))
+            yield
+
+    return run
+
+
+@pytest.fixture
+def drain(app):
+    return lambda of=app, **options: of.work(until_idle=True, **options)
+
+
+@pytest.fixture
+def another_app(app):
+    """Makes further apps on the same schema, as another deploy or service would."""
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(jobkeep.App(app.url, schema=app.schema))
+
+
+@pytest.fixture
+def transaction(app):
+    """Opens a user's transaction, whose snapshot is taken at once."""
+    with contextlib.ExitStack() as stack:
+
+        def begin(repeatable_read=False):
+            connection = stack.enter_context(contextlib.closing(psycopg.connect(app.url)))
+            if repeatable_read:
+                connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            connection.execute("select 1")
+            return connection
+
+        yield begin
+
+
+@pytest.fixture
+def is_blocked(sql):
+    """Whether a connection waits for a lock."""
+    return lambda connection: sql.execute(
+        "select pg_blocking_pids(%s) <> '{}'", [connection.info.backend_pid]
+    ).fetchone()[0]
+
+
+@pytest.fixture
+def echo(app):
+    @app.task(name="echo")
+    async def echo(value=None):
+        return value
+
+    return echo
+
+
+@pytest.fixture
+def fail(app):
+    @app.task(name="fail")
+    async def fail():
+        raise jobkeep.Fail("no")
+
+    return fail
