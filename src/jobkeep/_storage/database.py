@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import random
 import threading
 import time
+from collections.abc import Iterator
 from queue import SimpleQueue
 
 import psycopg
@@ -14,13 +16,21 @@ from jobkeep._errors import DatabaseUnavailable, OutcomeUnknown
 from jobkeep._forks import keep_from_children
 from jobkeep._storage.call import Call
 from jobkeep._storage.drivers import acall_on, call_on
-from jobkeep._storage.session import Session
+from jobkeep._storage.session import NotSent, Session
 from jobkeep._storage.shared_trips import SharedTrips
 from jobkeep._storage.waiting import Steps, adrive, drive
 
 POOL_SIZE = 8
 _LOCK_CONFLICTS = {"40P01", "55P03"}  # both roll the call back whole
 _CONFLICT_SECONDS = 30
+
+
+def _turns() -> SimpleQueue[None]:
+    """A semaphore, several times quicker than `threading`'s."""
+    turns: SimpleQueue[None] = SimpleQueue()
+    for _ in range(POOL_SIZE):
+        turns.put(None)
+    return turns
 
 
 class Database:
@@ -33,15 +43,14 @@ class Database:
     def after_fork(self) -> None:
         self._idle: list[Session] = []
         # Threads and loops have separate allowances: a sync call on a loop must never wait for a coroutine.
-        self._turns: SimpleQueue[None] = SimpleQueue()
-        for _ in range(POOL_SIZE):
-            self._turns.put(None)
+        # So do pipelines, as the generator that feeds one may make calls of its own.
+        self._turns, self._pipeline_turns = _turns(), _turns()
         self._per_thread = threading.local()
 
     def execute(self, call: Call) -> bytes:
         if call.connection is not None:
             return call_on(call, self._schema)
-        turns = self._turns
+        turns = self._turns if call.followers is None else self._pipeline_turns
         turns.get()
         try:
             return drive(self._steps(call))
@@ -68,6 +77,8 @@ class Database:
         while True:
             session = self._take_idle() or (yield from Session.open(self._url, self._schema))
             try:
+                if call.followers is not None:
+                    return (yield from self._pipeline(session, call, call.followers))
                 return (yield from session.call(call))
             except (OutcomeUnknown, DatabaseUnavailable) as error:
                 if call.writes and isinstance(error, OutcomeUnknown):
@@ -87,6 +98,12 @@ class Database:
                 if not session.closed:
                     self._idle.append(session)
             yield random.uniform(0.01, 0.1)
+
+    def _pipeline(self, session: Session, first: Call, followers: Iterator[Call]) -> Steps[bytes]:
+        try:
+            return (yield from session.pipeline(itertools.chain([first], followers), first.timeout))
+        except DatabaseUnavailable as error:
+            raise NotSent from error  # the followers are used up, so only the caller can send them again
 
     def _take_idle(self) -> Session | None:
         try:

@@ -118,7 +118,7 @@ class Session:
         return result.get_value(0, 0) or b"null"
 
     def pipeline(self, calls: Iterable[Call], timeout: float | None) -> Steps[bytes]:
-        """Send each call as it is made, all in one transaction. Raises NotSent if it surely did not commit."""
+        """Send each call as it is made, in one transaction. Raises NotSent if that surely did not commit."""
         pg = self._pg
         count = 0
         try:

@@ -90,17 +90,24 @@ class Worker:
 
     async def _dispatch(self, dispatcher: Dispatcher) -> None:
         loop = asyncio.get_running_loop()
-        dispatching = loop.create_task(dispatcher.run())
-        dispatching.add_done_callback(self._notice_change)
+
+        def start() -> asyncio.Task[None]:
+            task = loop.create_task(dispatcher.run())
+            task.add_done_callback(self._notice_change)
+            return task
+
+        dispatching = start()
         try:
-            while not dispatching.done():
+            while not dispatching.done() or dispatching.cancelled():
+                # Only `shut_down` ends a worker: a task may cancel everything on the loop.
+                if dispatching.cancelled():
+                    dispatching = start()
                 left = None if self._deadline is None else self._deadline - time.monotonic()
                 if left is not None and left <= 0:
                     dispatcher.slots.stop_all("deadline")
                     await asyncio.wait([dispatching], timeout=_UNWIND_SECONDS)
                     break
                 self._changed = loop.create_future()
-                # Only `shut_down` ends a worker: a task may cancel everything on the loop.
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.wait([self._changed], timeout=left)
         finally:

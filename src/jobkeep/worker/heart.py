@@ -71,7 +71,7 @@ class Heart:
         pause = 0.0
         while not self._stopped.wait(pause):
             self._stand_in.reassure()
-            self._slots.stop_overtime()
+            self._slots.look_over()
             try:
                 pause = self._beat()
                 failing = False

@@ -16,6 +16,7 @@ from jobkeep._context import RunningJob
 POLL_SECONDS = 0.5  # notifications are only hints
 _COST_FACTOR = 15
 _LONGEST_GAP = 10.0
+_BUSY_GAP = 0.005
 _MARKS_PER_QUEUE = 8
 
 
@@ -97,6 +98,8 @@ class Scout:
             # The lesser of two, since one slow sweep may only have had much to do.
             self._sweep_allowed_at = now + min(min(cost, self._last_cost) * _COST_FACTOR, _LONGEST_GAP)
             self._last_cost = cost
+            if not dry:
+                self._sweep_allowed_at = max(self._sweep_allowed_at, now + _BUSY_GAP)
             self.sweep_due_at = max(now + POLL_SECONDS, self._sweep_allowed_at)
         elif dry:
             self.sweep_due_at = min(self.sweep_due_at, self._sweep_allowed_at)

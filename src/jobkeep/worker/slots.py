@@ -56,11 +56,11 @@ class Slots:
 
     def admit(self, jobs: list[RunningJob]) -> None:
         self.running.update(jobs)
+        self.room_bytes -= sum([len(job.payload) for job in jobs])
         for job in jobs:
             job.owner = self._app
-            self.room_bytes -= len(job.payload)
             task = self._tasks[job.task]
-            if self.closing:
+            if self.closing or (job.suspect and self._suspect and self._suspect.suspect):
                 self._end(task, job, Outcome("again"))
             elif job.expired:
                 self._end(task, job, expired())
@@ -92,7 +92,7 @@ class Slots:
         if task.timeout and not in_child:
             self._later(job, task.timeout, self.stop, job, "timeout")
         if task.is_async and not in_child:
-            self._loop.create_task(self._run_async(task, job))
+            job.runner = self._loop.create_task(self._run_async(task, job))
             return
         if in_child and self._children is None:
             from jobkeep.worker.children import Children
@@ -109,12 +109,8 @@ class Slots:
         self._timers.setdefault(job, []).append(self._loop.call_later(delay, callback, *args))
 
     async def _run_async(self, task: AnyTask, job: RunningJob) -> None:
-        if job.stopping and not job.overtime:
-            outcome = Outcome("again")
-        else:
-            job.runner = asyncio.current_task(self._loop)
-            outcome = await run_async(task, job)
-            job.runner = None
+        outcome = Outcome("again") if job.stopping and not job.overtime else await run_async(task, job)
+        job.runner = None
         self._end(task, job, outcome)
 
     def _end(self, task: AnyTask, job: RunningJob, outcome: Outcome) -> None:
@@ -168,8 +164,18 @@ class Slots:
             job.runner.cancel()
         self._wake()
 
-    def stop_overtime(self) -> None:
-        """For the heart: a loop that never awaits keeps the timer for `max_runtime` from firing."""
+    def _reap(self) -> None:
+        """A coroutine that was cancelled before its first step never ran, and so left no outcome."""
+        for job in self.running:
+            if job.runner is not None and job.runner.done():
+                job.runner = None
+                self._end(self._tasks[job.task], job, Outcome("again"))
+
+    def look_over(self) -> None:
+        """For the heart, on each beat."""
+        if self.running:
+            self.on_loop(self._reap)
+        # A loop that never awaits keeps the timer for `max_runtime` from firing.
         for job in list(self._timers):
             limit = self._tasks[job.task].max_runtime
             if limit and time.monotonic() - job.started > limit:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import psycopg
+from psycopg.rows import tuple_row
+
 from jobkeep._errors import ConfigurationError
 from jobkeep._storage.drivers.base import Driver, Rows, with_percent_placeholders
 
@@ -49,7 +52,22 @@ def require_postgresql(wrapper: Any) -> None:
 
 def fetch_on(wrapper: Any, sql: str, params: Sequence[object]) -> Rows:
     require_postgresql(wrapper)
-    with wrapper.cursor() as cursor:
-        cursor.execute(with_percent_placeholders(sql), params)
-        rows: Rows = cursor.cursor.fetchall()
+    rows: Rows
+    is_watched = wrapper.queries_logged or wrapper.execute_wrappers
+    if is_watched or not isinstance(wrapper.connection, psycopg.Connection):
+        with wrapper.cursor() as cursor:
+            cursor.execute(with_percent_placeholders(sql), params)
+            rows = cursor.fetchall()
+            return rows
+
+    # The checks of Django's cursor, on one that is kept: making a new one is a fifth of an enqueue's time.
+    wrapper.close_if_health_check_failed()
+    wrapper.ensure_connection()
+    wrapper.validate_thread_sharing()
+    wrapper.validate_no_broken_transaction()
+    with wrapper.wrap_database_errors:
+        cursor = vars(wrapper).get("jobkeep_cursor")
+        if cursor is None or cursor.connection is not wrapper.connection:
+            cursor = wrapper.jobkeep_cursor = psycopg.RawCursor(wrapper.connection, row_factory=tuple_row)
+        rows = cursor.execute(sql, params).fetchall()
         return rows

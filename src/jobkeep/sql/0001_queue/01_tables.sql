@@ -117,11 +117,11 @@ create table jobkeep.task (
 
 -- Jobs enqueued by name before any worker declared their task's queue.
 create table jobkeep.unrouted (
-    task text collate "C",
-    job_id bigint,
-    has_priority boolean not null,
-    primary key (task, job_id)
+    task text collate "C" not null,
+    job_id bigint primary key,
+    has_priority boolean not null
 );
+create index on jobkeep.unrouted (task);
 
 create table jobkeep.worker (
     id integer primary key,

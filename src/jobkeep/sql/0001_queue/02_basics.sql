@@ -54,7 +54,7 @@ create function jobkeep._key(owner text, key text) returns uuid language sql sta
 $$;
 
 create function jobkeep._ids(jsonb) returns bigint[] language sql stable as $$
-    select translate($1::text, '[]', '{}')::bigint[]
+    select translate($1 #>> '{}', '[]', '{}')::bigint[]
 $$;
 
 create function jobkeep._texts(jsonb) returns text[] language sql immutable as $$

@@ -142,6 +142,16 @@ begin
     return null;
 end $$;
 
+-- Rescues start from a worker's row, so deleting one by hand must not orphan its jobs.
+create function jobkeep._keep_busy_worker() returns trigger language plpgsql as $$
+begin
+    perform pg_advisory_xact_lock(jobkeep._trip_locks(), old.id);
+    return case when exists (select from jobkeep.job where state = 'running' and worker_id = old.id)
+        then null else old end;
+end $$;
+create trigger keep_busy before delete on jobkeep.worker
+for each row execute function jobkeep._keep_busy_worker();
+
 -- For a worker that ends, or whose process is known to have ended.
 create function jobkeep._leave(request jsonb) returns json language plpgsql as $$
 begin
