@@ -14,6 +14,7 @@ from jobkeep._context import Report, RunningJob, job_variable
 from jobkeep._encoding import UnknownArguments, encode_error, log_repairs
 from jobkeep._errors import (
     ArgumentError,
+    BundleClosed,
     CursorError,
     Fail,
     Interrupted,
@@ -151,7 +152,9 @@ def _with_report(job: RunningJob, outcome: Outcome) -> Outcome:
 
 def raised(error: BaseException) -> Outcome:
     signal = error
-    while isinstance(signal, BaseExceptionGroup) and len(signal.exceptions) == 1:
+    while isinstance(signal, BaseExceptionGroup) and (
+        len(signal.exceptions) == 1 or signal.split((Snooze, Interrupted))[1] is None
+    ):
         signal = signal.exceptions[0]
     if isinstance(signal, Snooze | Interrupted):
         delay = signal.seconds if isinstance(signal, Snooze) else signal.delay

@@ -184,6 +184,20 @@ def test_cancel_stops_a_bundle_that_keeps_growing_and_then_still_runs(app, worke
     assert total == sum(stopped) == app.jobs.count(task=crawl)
 
 
+def test_a_member_that_commits_after_the_cancel_adds_none_and_is_not_retried(app, echo, transaction, drain):
+    @app.task
+    def crawl():
+        crawl.using(bundle=current_job().bundle).enqueue()
+
+    bundle = app.enqueue_bundle("crawl", [echo.prepare()])
+    connection = transaction()
+    late = crawl.using(bundle=bundle, connection=connection).enqueue()
+    app.bundles.cancel(bundle)
+    connection.commit()
+    drain()
+    assert (counts(bundle.wait(0)), late.get().error.type) == ((2, 0, 1, 1), "BundleClosed")
+
+
 def test_retrying_failed_members_reopens_the_bundle_and_then_never_runs_again(app, echo, drain):
     mended = []
 

@@ -74,7 +74,7 @@ def test_a_request_made_while_its_twin_runs_is_kept_even_if_that_runs_again(app,
             raise ending
 
     first = reindex.enqueue()
-    drain()
+    drain(concurrency=1)
     assert first != twins[0] == twins[1]
     assert app.jobs.count(state="succeeded") == app.jobs.count() == 2
 
