@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import threading
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Self
@@ -31,6 +32,8 @@ class BackgroundWorker:
                 self._outcome.set_result(None)
             except BaseException as error:
                 self._outcome.set_exception(error)
+                if self._worker.started:
+                    logging.getLogger("jobkeep").exception("the background worker has stopped")
             started.set()
 
         threading.Thread(target=serve, name="jobkeep worker", daemon=True).start()

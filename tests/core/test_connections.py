@@ -1,0 +1,170 @@
+import asyncio
+import time
+
+import psycopg
+import pytest
+from projects import Project
+from proxies import Proxy, pgbouncer
+from waits import until
+
+import jobkeep
+from jobkeep._embedded import temporary_cluster
+from jobkeep.worker import link
+
+TASKS = """
+@app.task(max_attempts=1)
+def waits():
+    note("start")
+    wait_for("go")
+    note("end")
+    return os.getpid()
+
+@app.task(queue="other")
+async def pid():
+    return os.getpid()
+
+@app.task(limit=jobkeep.Limit(concurrency=1))
+async def limited():
+    return await app.jobs.acount(task=limited, state="running")
+
+@app.task(every=0.3, queue="ticks")
+def ticks():
+    return str(current_job().scheduled_for)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with temporary_cluster(port=0) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def database_url(cluster):
+    return cluster.url
+
+
+@pytest.fixture
+def proxy(cluster):
+    with Proxy(cluster.tcp_url) as proxy:
+        yield proxy
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"])
+def test_workers_outlive_a_restart(cluster, project, mode):
+    tasks = project(TASKS)
+    busy, idle = tasks.worker(queues=["default"], lease=2), tasks.worker(queues=["other"], lease=2)
+    handle = tasks.waits.enqueue()
+    until(tasks.notes)
+    tasks.pid.enqueue().result(30)
+
+    cluster.stop(mode)
+    try:
+        with pytest.raises(jobkeep.DatabaseUnavailable):
+            tasks.pid.enqueue()
+        tasks.open("go")
+        until(lambda: tasks.notes("end"))
+        time.sleep(2.5)  # longer than the lease
+    finally:
+        cluster.start()
+
+    assert (handle.result(30), handle.get().crashes, len(tasks.notes("start"))) == (busy.pid, 0, 1)
+    assert tasks.pid.enqueue().result(30) == idle.pid
+    with psycopg.connect(cluster.url, autocommit=True) as sql:
+        sessions = f"select count(*) from pg_locks where classid = '{tasks.app.schema}.worker'::regclass"
+        until(lambda: sql.execute(sessions).fetchone()[0] == 2)
+
+
+def test_a_silent_link_is_noticed(app, proxy, caplog, monkeypatch):
+    monkeypatch.setattr(link, "SILENCE_SECONDS", 1.0)
+    with jobkeep.App(proxy.url, schema=app.schema) as far:
+        far.task(name="one")(lambda: 1)
+        with far.running():
+            assert app.enqueue_json("one").result(30) == 1
+            proxy.go_silent()
+            assert app.enqueue_json("one").result(30) == 1
+    assert "stopped answering" in caplog.text
+
+
+@pytest.mark.parametrize("concurrency", [2, 100])
+def test_jobs_claimed_by_a_trip_whose_answer_was_lost_run_once(app, proxy, concurrency):
+    ran = []
+    with jobkeep.App(proxy.url, schema=app.schema) as far:
+
+        @far.task(max_attempts=1)
+        async def step(n: int):
+            ran.append(n)
+            if n % (concurrency * 3) == 0:
+                proxy.cut_after = b'"succeeded"'
+
+        far.enqueue_many(step.prepare(n) for n in range(concurrency * 10))
+        far.work(concurrency=concurrency, until_idle=True)
+    assert sorted(ran) == list(range(concurrency * 10))
+    assert {(job.state, job.attempt) for job in app.jobs.list(limit=1000)} == {("succeeded", 1)}
+
+
+@pytest.mark.parametrize("twin", ["sync", "async"])
+def test_an_enqueue_whose_answer_was_lost_is_not_sent_again(app, proxy, twin):
+    with jobkeep.App(proxy.url, schema=app.schema) as far:
+        task = far.task(lambda text: None)
+        proxy.cut_after = b"needle"
+        with pytest.raises(jobkeep.OutcomeUnknown):
+            task.enqueue("needle") if twin == "sync" else asyncio.run(task.aenqueue("needle"))
+        proxy.cut_after = b"filters"
+        assert far.jobs.count() == 1
+
+
+def test_connections_that_turn_read_only_are_discarded(app, sql):
+    @app.task
+    def one():
+        return 1
+
+    def switch(value):
+        sql.execute("set default_transaction_read_only = off")
+        sql.execute(f"alter system set default_transaction_read_only = {value}")
+        sql.execute("select pg_reload_conf()")
+
+    def refuses():
+        try:
+            one.enqueue()
+        except jobkeep.DatabaseUnavailable as error:
+            return "read-only" in str(error)
+
+    with app.running():
+        switch("on")
+        try:
+            until(refuses)
+            time.sleep(1)
+        finally:
+            switch("off")
+        until(lambda: not refuses())
+        assert one.enqueue().result(30) == 1
+
+
+def test_a_server_whose_default_isolation_is_serializable(app):
+    url = psycopg.conninfo.make_conninfo(app.url, options="-c default_transaction_isolation=serializable")
+    with jobkeep.App(url, schema=app.schema) as strict:
+        level = strict.task(lambda: 1)
+        bundle = strict.enqueue_bundle("all", (level.prepare() for _ in range(500)))
+        with strict.running(), strict.running():
+            assert bundle.wait(30).succeeded == 500
+
+
+def test_behind_pgbouncer_in_transaction_mode(app, sql, cluster, program, tmp_path):
+    with (
+        pgbouncer(program("pgbouncer"), cluster.tcp_url) as url,
+        Project(TASKS, url, app.schema, tmp_path) as tasks,
+    ):
+        assert tasks.app.migrate() == []
+        assert len({tasks.pid.using(unique="key").enqueue().id for _ in range(3)}) == 1
+        limited = tasks.app.enqueue_many(tasks.limited.prepare() for _ in range(20))
+        tasks.app.enqueue_many(tasks.pid.prepare() for _ in range(1000))
+        tasks.worker(concurrency=50), tasks.worker()
+
+        assert {handle.result(30) for handle in limited} == {1}
+        until(lambda: app.jobs.count(task=tasks.pid, state="succeeded") == 1001)
+        until(lambda: app.jobs.count(task=tasks.ticks, state="succeeded") >= 4)
+        ticks = [job.result for job in app.jobs.list(task=tasks.ticks, state="succeeded")]
+        assert len(set(ticks)) == len(ticks)
+        assert sql.execute("select bool_or(holds_lock) from worker").fetchone() == (False,)
+        assert "lost the database" not in tasks.log

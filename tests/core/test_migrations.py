@@ -1,0 +1,82 @@
+import shutil
+import subprocess
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+from waits import until
+
+import jobkeep
+from jobkeep._storage import migrations
+
+
+def test_eight_processes_install_the_schema_at_once(jobkeep_database_url):
+    command = [sys.executable, "-c", "import jobkeep, sys; print(jobkeep.App(sys.argv[1]).migrate())"]
+    with ThreadPoolExecutor(8) as threads:
+        printed = threads.map(lambda _: subprocess.check_output([*command, jobkeep_database_url]), range(8))
+        assert sorted(printed) == [f"{list(migrations.versions())}\n".encode(), *[b"[]\n"] * 7]
+
+
+def test_without_the_schema_every_path_says_to_migrate(database_url):
+    with jobkeep.App(database_url, schema="absent") as app, psycopg.connect(database_url) as connection:
+        task = app.task(lambda: None)
+        for call in (task.enqueue, task.using(connection=connection).enqueue, app.jobs.count, app.work):
+            with pytest.raises(jobkeep.MigrationNeeded, match="jobkeep migrate"):
+                call()
+
+
+def test_an_upgrade_under_busy_workers(app, tmp_path, monkeypatch):
+    @app.task
+    async def nothing(): ...
+
+    app.enqueue_many(nothing.prepare() for _ in range(10_000))
+    with app.running(), app.running():
+        until(lambda: app.jobs.count(state="succeeded"))
+        shutil.copytree(migrations._FOLDER, tmp_path, dirs_exist_ok=True)
+        (tmp_path / "9999_later").mkdir()
+        (tmp_path / "9999_later/columns.sql").write_text(
+            "alter table jobkeep.history add later integer; alter table jobkeep.job add later integer;"
+        )
+        monkeypatch.setattr(migrations, "_FOLDER", tmp_path)
+        with pytest.raises(jobkeep.MigrationNeeded, match="9999"):
+            app.work()
+        assert app.migrate() == [9999]
+        until(lambda: app.jobs.count(state="succeeded") == 10_000, timeout=60, every=0.2)
+
+
+@pytest.mark.parametrize("schema", ["My Queue-1.0", "select", "jobkeep", "größe"])
+def test_any_schema_name_and_a_role_that_owns_only_the_schema(jobkeep_database_url, schema):
+    role = f"role_{uuid.uuid4().hex[:8]}"
+    with psycopg.connect(jobkeep_database_url, autocommit=True) as admin:
+        admin.execute(f'create role {role}; create schema "{schema}" authorization {role}')
+    url = make_conninfo(jobkeep_database_url, options=f"-c role={role}")
+    with jobkeep.App(url, schema=schema) as app:
+        app.migrate()
+        handle = app.task(lambda: 1).enqueue()
+        app.work(until_idle=True)
+        assert handle.result(0) == 1
+
+
+@pytest.mark.parametrize("schema", ["", 'a"b', "a$$", "a'b", "x" * 64])
+def test_a_schema_name_that_could_be_sql_is_refused(schema):
+    with pytest.raises(jobkeep.ConfigurationError, match="schema"):
+        jobkeep.App(schema=schema)
+
+
+def test_two_schemas_do_not_meet(app):
+    with jobkeep.App(app.url, schema=f"{app.schema}_other") as other:
+        other.migrate()
+        handles = [one.task(name="same")(lambda: 1).using(unique="key").enqueue() for one in (app, other)]
+        other.work(until_idle=True)
+        assert [handle.get().state for handle in handles] == ["ready", "succeeded"]
+        assert other.identity() != app.identity()
+
+
+def test_a_database_that_is_not_utf8_is_refused(sql, database_url):
+    name = f"latin_{uuid.uuid4().hex[:8]}"
+    sql.execute(f"create database {name} encoding 'LATIN1' locale 'C' template template0")
+    with pytest.raises(jobkeep.ConfigurationError, match="UTF8, not LATIN1"):
+        jobkeep.App(make_conninfo(database_url, dbname=name)).migrate()

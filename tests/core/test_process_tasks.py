@@ -1,0 +1,132 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from projects import is_alive
+from waits import until
+
+import jobkeep
+
+TASKS = """
+import logging, subprocess
+
+@app.lifespan
+def client():
+    (FOLDER / f"open-{os.getpid()}").touch(exist_ok=False)
+    yield
+    (FOLDER / f"closed-{os.getpid()}").touch()
+
+@app.task(process=True)
+def pid() -> int:
+    current_job().progress(1, 1)
+    logging.getLogger("mine").warning("from a child")
+    return os.getpid()
+
+@app.task(process=True)
+async def fans_out():
+    return (await pid.aenqueue()).id
+
+def spin():
+    note("start", helper=subprocess.Popen(["sleep", "60"]).pid)
+    sum(range(10**12))
+
+@app.task(process=True, timeout=0.5, max_attempts=1)
+def times_out(): spin()
+
+@app.task(process=True)
+def spins(): spin()
+
+@app.task(process=True, max_attempts=1)
+def crashes():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+@app.task(process=True, memory_limit=200 * 2**20, retry=lambda attempt, error: None)
+def hoards():
+    kept = []
+    while len(kept) < 1000:
+        kept.append(b"x" * 2**20)
+        time.sleep(0.001)
+
+class Picky(Exception):
+    def __init__(self, code, reason):
+        super().__init__(f"{code} {reason}")
+
+@app.task(process=True, max_attempts=2, retry=lambda attempt, error: 0 if isinstance(error, Picky) else None)
+def raises():
+    raise Picky(1, "a")
+"""
+
+
+def test_children_are_reused_and_have_their_own_lifespan(project, caplog):
+    tasks = project(TASKS)
+    handles = [tasks.pid.enqueue() for _ in range(3)]
+    parent = tasks.fans_out.using(origin="t").enqueue()
+    raising = tasks.raises.enqueue()
+    tasks.app.work(concurrency=1, until_idle=True)
+
+    (child,) = {handle.result(0) for handle in handles}
+    assert child != os.getpid()
+    assert not is_alive(child)
+    assert (tasks.folder / f"closed-{child}").exists()
+    assert handles[0].get().progress.done == 1
+    assert tasks.app.jobs.get(parent.result(0)).origin == "t"
+    assert [error.message for error in raising.get().errors] == ["1 a", "1 a"]
+    assert "from a child" in caplog.messages
+
+
+def test_a_timeout_or_a_cancel_kills_the_child_and_its_subprocesses(project):
+    tasks = project(TASKS)
+    timed, cancelled = tasks.times_out.enqueue(), tasks.spins.enqueue()
+    with tasks.app.running():
+        until(lambda: len(tasks.notes()) == 2)
+        assert cancelled.cancel()
+        assert (timed.wait(20).error.type, cancelled.wait(20).state) == ("TimeoutError", "cancelled")
+        until(lambda: not any(is_alive(note[key]) for note in tasks.notes() for key in ("pid", "helper")))
+        assert tasks.pid.enqueue().result(20)
+
+
+def test_a_child_that_dies_fails_its_own_job_alone(project):
+    tasks = project(TASKS)
+    crashing, hoarding, fine = tasks.crashes.enqueue(), tasks.hoards.enqueue(), tasks.pid.enqueue()
+    tasks.app.work(until_idle=True)
+
+    job = crashing.get()
+    assert (job.state, job.crashes, job.attempt, job.error.type) == ("failed", 3, 0, "ProcessDied")
+    assert "signal 9" in job.error.message
+    assert "memory limit of 200 MB" in hoarding.get().error.message
+    assert (hoarding.get().state, fine.get().state) == ("failed", "succeeded")
+
+
+def test_children_die_with_their_worker(project):
+    tasks = project(TASKS)
+    tasks.spins.enqueue()
+    worker = tasks.worker()
+    (note,) = until(tasks.notes)
+    worker.kill()
+    until(lambda: not is_alive(note["pid"]) and not is_alive(note["helper"]))
+    assert until(lambda: tasks.app.jobs.list(state="ready"))[0].crashes == 1
+
+
+def test_a_task_in_the_main_script(app, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"""
+import jobkeep
+app = jobkeep.App({app.url!r}, schema={app.schema!r})
+
+@app.task(process=True)
+def double(n: int) -> int:
+    return 2 * n
+
+if __name__ == "__main__":
+    handle = double.enqueue(21)
+    app.work(until_idle=True)
+    print(handle.result(0))
+""")
+    assert subprocess.run([sys.executable, script], capture_output=True, text=True).stdout == "42\n"
+    assert [job.task for job in app.jobs.list()] == ["script.double"]
+
+
+def test_a_local_function_cannot_be_a_process_task(app):
+    with pytest.raises(jobkeep.ArgumentError, match="top level of a module"):
+        app.task(process=True)(lambda: None)

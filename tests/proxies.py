@@ -1,0 +1,98 @@
+"""Stand-ins for the network and for a pooler, in front of a test's own cluster."""
+
+import contextlib
+import os
+import select
+import socket
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from waits import until
+
+
+class Proxy:
+    """Forwards a loopback port to a cluster's, and fails on demand."""
+
+    def __init__(self, tcp_url):
+        self._port = int(conninfo_to_dict(tcp_url)["port"])
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._generation = 0
+        self._sockets = []
+        self.cut_after = None  # bytes in a request: it is delivered, and its answer is lost
+        self.url = make_conninfo(tcp_url, port=self._listener.getsockname()[1], sslmode="disable")
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def go_silent(self):
+        """Open connections stay open and carry nothing more. New ones work."""
+        self._generation += 1
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                server = socket.create_connection(("127.0.0.1", self._port))
+                self._sockets += [client, server]
+                threading.Thread(
+                    target=self._forward, args=(client, server, self._generation), daemon=True
+                ).start()
+
+    def _forward(self, client, server, generation):
+        cutting = False
+        with contextlib.suppress(OSError, ValueError):
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if generation != self._generation:
+                    return
+                data = source.recv(65536)
+                if not data or (cutting and source is server):
+                    break
+                if source is client and self.cut_after and self.cut_after in data:
+                    self.cut_after, cutting = None, True
+                (server if source is client else client).sendall(data)
+        client.close()
+        server.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for one in [self._listener, *self._sockets]:
+            with contextlib.suppress(OSError):
+                one.shutdown(socket.SHUT_RDWR)
+            one.close()
+
+
+@contextlib.contextmanager
+def pgbouncer(program, tcp_url):
+    """PgBouncer in transaction mode. Gives its URL."""
+    server = conninfo_to_dict(tcp_url)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "pgbouncer.ini")
+        config.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server['port']} user={server['user']} "
+            f"password={server['password']}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 20\n"
+            "max_client_conn = 500\n"
+        )
+        as_user = ["--user", "nobody"] if os.geteuid() == 0 else []
+        with subprocess.Popen([program, "--quiet", *as_user, config]) as process:
+            url = make_conninfo(tcp_url, port=port)
+            try:
+                until(lambda: _answers(url))
+                yield url
+            finally:
+                process.kill()
+
+
+def _answers(url):
+    try:
+        psycopg.connect(url).close()
+    except psycopg.OperationalError:
+        return False
+    return True
