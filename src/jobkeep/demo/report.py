@@ -88,11 +88,12 @@ def _refused(screen: Screen, connection: Connection[Any], intake: Intake) -> Non
 
 def _rescued(screen: Screen, connection: Connection[Any], rescue: Rescue | None) -> None:
     screen.heading("Rescue")
-    if rescue is None or rescue.seconds is None or rescue.resumed_at is None:
+    if rescue is None or rescue.seconds_to_run is None or rescue.resumed_at is None:
         screen.say("  Nothing to show: the loop ended, or was cancelled, before it could be cut off.")
         return
     jobs = counted(rescue.jobs, "job")
-    screen.say(f"  The killed worker held {jobs}. All ran again within {rescue.seconds:.2f} s of the kill.")
+    screen.say(f"  The killed worker held {jobs}, back in the queue after {rescue.seconds_to_queue:.2f} s.")
+    screen.say(f"  All ran again within {rescue.seconds_to_run:.2f} s, as the other worker had room.")
     ((written, different, last),) = connection.execute(
         "select count(*), count(distinct number), max(number) from ledger"
     )
