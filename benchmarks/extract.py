@@ -2,7 +2,8 @@
 
     python benchmarks/extract.py [--quick] [FOLDER]
 
-FOLDER holds real PDFs, which are measured beside the generated ones.
+FOLDER holds real PDFs, which are measured beside the generated ones. Those are plain text in a standard
+font, on which poppler is at its fastest. Only jobkeep's time includes building a search index.
 """
 
 import argparse
@@ -149,8 +150,10 @@ def row(measure, ours, theirs, result, target, met):
     print(f"| {measure} | {ours} | {theirs} | {result} | {target} | {'yes' if met else 'NO'} |", flush=True)
 
 
-def compare_speed(url, label, folder):
-    theirs, (ours, memory) = run_poppler(url, folder), run_jobkeep(url, folder)
+def compare_speed(url, label, folder, theirs=None):
+    """Prints a row, and returns jobkeep's peak memory."""
+    theirs = theirs or run_poppler(url, folder)
+    ours, memory = run_jobkeep(url, folder)
     ratio = ours / theirs
     row(f"{label}, pages/s", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ratio:.2f}x", "2x", ratio >= SPEED_TARGET)
     return memory
@@ -172,7 +175,12 @@ def measure(url, scratch, real_folder, scale):
     print("| measure | jobkeep | poppler | result | target | met |\n|---|--:|--:|--:|--:|---|")
     files, pages = 10_000 // scale, 5_000 // scale
     small = write_pdfs(scratch / "small", files // 10, 1)
-    few = compare_speed(url, f"{files // 10:,} files of 1 page", small)
+    # poppler has no start-up to spread over more files, so one rate serves for both sizes.
+    small_rate = run_poppler(url, small)
+    few = compare_speed(url, f"{files // 10:,} files of 1 page", small, small_rate)
+    many = compare_speed(
+        url, f"{files:,} files of 1 page", write_pdfs(scratch / "many", files, 1), small_rate
+    )
     compare_speed(url, f"{600 // scale} files of 10 pages", write_pdfs(scratch / "medium", 600 // scale, 10))
     long = compare_speed(url, f"2 files of {pages:,} pages", write_pdfs(scratch / "long", 2, pages))
 
@@ -186,7 +194,6 @@ def measure(url, scratch, real_folder, scale):
             url, f"{len(readable)} real files, {copies} times", copy_pdfs(scratch / "real", readable, copies)
         )
 
-    many = run_jobkeep(url, write_pdfs(scratch / "many", files, 1))[1]
     compare_memory(f"{files // 10:,} and {files:,} files", few, many)
     short = run_jobkeep(url, write_pdfs(scratch / "short", 2, pages // 10))[1]
     compare_memory(f"files of {pages // 10:,} and {pages:,} pages", short, long)

@@ -45,7 +45,8 @@ class Database(NamedTuple):
 def migrate(app: App) -> None:
     """Creates or upgrades the queue's tables and those of the documents. Many may call it at once."""
     app.migrate()
-    scripts = {int(script.name[:4]): script for script in files(__package__).joinpath("migrations").iterdir()}
+    folder = files(__package__).joinpath("migrations")
+    scripts = {int(script.name[:4]): script for script in folder.iterdir() if script.name.endswith(".sql")}
     database = Database.connect(app)
     with database.connection, database.connection.transaction():
         database.lock("migrate")
