@@ -165,7 +165,7 @@ def enqueue_race(size):
 
 
 def drain_race(folder, jobs, rounds):
-    """One worker process of each, with its defaults. The rate is from the first job's start to the last's end."""
+    """One worker process of each, with its defaults, timed from the first job's start to the last's end."""
     from django.db import connection
     from racing.tasks import ours, theirs
 

@@ -52,13 +52,11 @@ def require_postgresql(wrapper: Any) -> None:
 
 def fetch_on(wrapper: Any, sql: str, params: Sequence[object]) -> Rows:
     require_postgresql(wrapper)
-    rows: Rows
     is_watched = wrapper.queries_logged or wrapper.execute_wrappers
     if is_watched or not isinstance(wrapper.connection, psycopg.Connection):
         with wrapper.cursor() as cursor:
             cursor.execute(with_percent_placeholders(sql), params)
-            rows = cursor.fetchall()
-            return rows
+            return list(cursor.fetchall())
 
     # The checks of Django's cursor, on one that is kept: making a new one is a fifth of an enqueue's time.
     wrapper.close_if_health_check_failed()
@@ -69,5 +67,4 @@ def fetch_on(wrapper: Any, sql: str, params: Sequence[object]) -> Rows:
         cursor = vars(wrapper).get("jobkeep_cursor")
         if cursor is None or cursor.connection is not wrapper.connection:
             cursor = wrapper.jobkeep_cursor = psycopg.RawCursor(wrapper.connection, row_factory=tuple_row)
-        rows = cursor.execute(sql, params).fetchall()
-        return rows
+        return list(cursor.execute(sql, params).fetchall())

@@ -13,7 +13,7 @@ from django.utils.connection import ConnectionProxy
 from msgspec import structs
 
 from jobkeep._context import RunningJob, running_job
-from jobkeep._errors import OutcomeUnknown
+from jobkeep._errors import DatabaseUnavailable, OutcomeUnknown
 from jobkeep._storage.call import Call
 from jobkeep._storage.database import Database
 from jobkeep._storage.drivers import acall_on, call_on
@@ -65,11 +65,15 @@ class DjangoDatabase:
         try:
             return call_on(structs.replace(call, connection=wrapper), self._app.schema)
         except OperationalError as error:
-            if call.writes and _broke_in_autocommit(wrapper):
+            was_open = wrapper.connection is not None
+            if _in_transaction(wrapper) or (was_open and not wrapper.connection.closed):
+                raise
+            wrapper.close()  # Outside a request, nothing else would.
+            if was_open and call.writes:
                 raise OutcomeUnknown(
                     "the connection was lost, and the enqueue may or may not have committed"
                 ) from error
-            raise
+            raise DatabaseUnavailable(f"cannot use the database: {' '.join(str(error).split())}") from error
 
     async def aexecute(self, call: Call) -> bytes:
         if call.connection is not None and call.connection is not self._proxy:
@@ -96,10 +100,6 @@ def _in_transaction(wrapper: Any) -> bool:
 
 def _in_test_case(wrapper: Any) -> bool:
     return any(block._from_testcase for block in wrapper.atomic_blocks)
-
-
-def _broke_in_autocommit(wrapper: Any) -> bool:
-    return bool(wrapper.connection is not None and wrapper.connection.closed and wrapper.autocommit)
 
 
 def close_pool() -> Iterator[None]:

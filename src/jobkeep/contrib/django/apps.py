@@ -29,12 +29,12 @@ class JobkeepConfig(AppConfig):
         autodiscover_modules("tasks")
 
 
-def _migrate(using: str, verbosity: int, **given: Any) -> None:
+def _migrate(using: str, verbosity: int, stdout: Any = sys.stdout, **_: Any) -> None:
     if using != app.alias or connections[using].vendor != "postgresql":
         return
     applied = app.migrate()
     if applied and verbosity:
-        given.get("stdout", sys.stdout).write(f"Migrated jobkeep's schema to version {applied[-1]}.\n")
+        stdout.write(f"Migrated jobkeep's schema to version {applied[-1]}.\n")
 
 
 def _check_database(**_: Any) -> list[checks.CheckMessage]:

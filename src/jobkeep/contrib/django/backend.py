@@ -19,14 +19,16 @@ from django.utils.module_loading import import_string
 
 from jobkeep._context import current_job
 from jobkeep._errors import Fail, Interrupted, Snooze
-from jobkeep._storage.enqueue import Prepared
-from jobkeep._task import Task
+from jobkeep._task import Sender, Task
 from jobkeep._values import Job
 from jobkeep.contrib.django._app import app
 from jobkeep.contrib.django._framework import BaseTaskBackend, base, exceptions, normalize_json, signals
 from jobkeep.contrib.django._results import Status, new_result, project_time, result_of_job, update
 
 _OPTIONS = ("max_attempts", "retry", "timeout")
+_declared: set[tuple[str, str]] = (
+    set()
+)  # the backend's alias and the path of each task with a name of its own
 
 
 class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
@@ -52,16 +54,17 @@ class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
         super().validate_task(task)
         if not apps.ready and task.module_path not in app.tasks:
             _declare(task.module_path, inspect.iscoroutinefunction(task.func), task.queue_name, self.options)
+            _declared.add((self.alias, task.module_path))
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
-        [handle] = app.enqueue_many([self._prepare(task, args, kwargs)])
-        result = new_result(task, handle.id, args, kwargs, enqueued_at=timezone.now())
+        result, sender, arguments = self._prepare(task, args, kwargs)
+        update(result, id=str(sender.enqueue(*arguments).id))
         signals.task_enqueued.send(type(self), task_result=result)
         return result
 
     async def aenqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
-        [handle] = await app.aenqueue_many([self._prepare(task, args, kwargs)])
-        result = new_result(task, handle.id, args, kwargs, enqueued_at=timezone.now())
+        result, sender, arguments = self._prepare(task, args, kwargs)
+        update(result, id=str((await sender.aenqueue(*arguments)).id))
         await signals.task_enqueued.asend(type(self), task_result=result)
         return result
 
@@ -71,18 +74,22 @@ class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
     async def aget_result(self, result_id: str) -> Any:
         return _stored_result(result_id, await app.jobs.aget(_job_id(result_id)))
 
-    def _prepare(self, task: Any, args: Any, kwargs: Any) -> Prepared:
-        self.validate_task(task)
-        runner = app.tasks.get(task.module_path) or self._runner(task)
-        run_after = task.run_after
+    def _prepare(self, task: Any, args: Any, kwargs: Any) -> tuple[Any, Sender[..., Any], tuple[Any, ...]]:
+        # A task is frozen, and its own backend validated it when it was made.
+        if task.backend != self.alias or (self.queues and task.queue_name not in self.queues):
+            self.validate_task(task)
+        result = new_result(task, 0, args, kwargs, enqueued_at=timezone.now())
+        path, run_after = task.module_path, task.run_after
         if run_after is not None and timezone.is_naive(run_after):
             run_after = timezone.make_aware(run_after)
-        return runner.using(queue=task.queue_name, priority=int(task.priority), run_after=run_after).prepare(
-            task.module_path,
-            normalize_json(args),
-            normalize_json(kwargs),
-            self.alias,
-            run_after and run_after.isoformat(),
+        runner = app.tasks[path] if (self.alias, path) in _declared else self._runner(task)
+        sender: Sender[..., Any] = runner
+        if (task.queue_name, task.priority, run_after) != (runner.queue, runner.priority, None):
+            sender = runner.using(queue=task.queue_name, priority=int(task.priority), run_after=run_after)
+        return (
+            result,
+            sender,
+            (path, result.args, result.kwargs, self.alias, run_after and run_after.isoformat()),
         )
 
     def _runner(self, task: Any) -> Task[..., Any, Any]:

@@ -66,6 +66,10 @@ class InTestCase(TestCase):
         with self.assertRaisesRegex(jobkeep.ConfigurationError, "inline"):
             app.work(until_idle=True)
 
+    def test_an_enqueue_is_one_query_in_djangos_count(self):
+        with self.assertNumQueries(1):
+            tasks.open_account.enqueue(5)
+
     def test_call_command(self):
         tasks.open_account.enqueue(5)
         out = io.StringIO()
@@ -101,7 +105,7 @@ class Transactions(WithWorker):
         from_outside("select pg_terminate_backend(%s, 10000)", tasks.backend_pid())
         with self.assertRaises(jobkeep.OutcomeUnknown):
             tasks.open_account.enqueue(1)
-        connection.close()
+        assert tasks.open_account.enqueue(1).get().state == "ready"
 
     def test_queryset_writes_happen_once_though_each_item_fails_once(self):
         Account.objects.bulk_create(Account() for _ in range(4))

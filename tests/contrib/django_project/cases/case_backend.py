@@ -108,6 +108,11 @@ class Running(WithWorker):
         assert (result.return_value, result.attempts) == ([result.id, "RUNNING", 2], 3)
         assert [status for *_, status in events] == ["READY", "RUNNING", "RUNNING", "RUNNING", "SUCCESSFUL"]
 
+    def test_another_backends_options_apply_to_a_task_that_is_sent_there(self):
+        result = tasks.fail.using(backend="patient").enqueue()
+        self.finished(result)
+        assert (result.backend, result.status, result.attempts) == ("patient", Status.FAILED, 3)
+
     def test_priority_deferral_and_rollback(self):
         for priority in (0, 100, -100, 7):
             tasks.add.using(priority=priority).enqueue(priority)
