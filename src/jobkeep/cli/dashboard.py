@@ -39,9 +39,8 @@ def run(args: argparse.Namespace) -> None:
         try:
             server = serve(app, host=args.host, port=args.port, read_only=args.read_only, token=token)
         except OSError as error:
-            raise CommandError(
-                f"cannot listen on {args.host}, port {args.port}: {error.strerror}; choose another --port or --host"
-            ) from None
+            problem = f"cannot listen on {args.host}, port {args.port}: {error.strerror}"
+            raise CommandError(f"{problem}; choose another --port or --host") from None
         with server:
             stop = threading.Event()
             for number in (signal.SIGINT, signal.SIGTERM):

@@ -13,6 +13,7 @@ from jobkeep.dashboard import _words as words
 from jobkeep.dashboard._html import Html, tag
 
 _HEIGHT = 100
+_RECENT_STEPS = 12  # the figure beside a chart is for these
 
 
 @dataclass(frozen=True)
@@ -47,21 +48,20 @@ def chart(measure: Measure, steps: Sequence[Step], step_seconds: int, span: str)
         for index, value in values.items()
     )
     grid = tag("path.grid", d="".join(f"M-1 {y}H{len(steps)}" for y in (0, _HEIGHT // 2, _HEIGHT)))
-    summary = f"{measure.spell(measure.of(steps))} {measure.unit}"
+    figure = measure.spell(measure.of(steps[-_RECENT_STEPS:]))
+    unit = f"{measure.unit}, last {words.duration(_RECENT_STEPS * step_seconds).removeprefix('1 ')}"
     return tag(
         f"figure.card.chart.{measure.kind}",
         tag(
             "figcaption",
             tag("h2", measure.title),
-            tag("p", tag("b", measure.spell(measure.of(steps))), " ", tag("span.muted", measure.unit)),
+            tag("p", tag("b", figure), " ", tag("span.muted", unit)),
             tag("span.tip", aria_hidden="true"),
         ),
         tag(
             "div.scale", (tag("span", measure.spell(level) if level else "0") for level in (top, top / 2, 0))
         ),
-        _svg(
-            len(steps), f"{measure.title}, last {span}: {summary}", grid, _shape(measure, values, top), *hover
-        ),
+        _svg(len(steps), f"{measure.title}: {figure} {unit}", grid, _shape(measure, values, top), *hover),
         tag("div.axis", tag("span", f"{span} ago"), tag("span", "now")),
     )
 
@@ -69,7 +69,7 @@ def chart(measure: Measure, steps: Sequence[Step], step_seconds: int, span: str)
 def sparkline(measure: Measure, steps: Sequence[Step], step_seconds: int) -> Html:
     values = _values(measure, steps, step_seconds)
     top = max(values.values(), default=0)
-    figure = measure.of(steps)
+    figure = measure.of(steps[-_RECENT_STEPS:])
     drawing = _svg(len(steps), measure.title, _shape(measure, values, top or 1))
     text = tag("span", measure.spell(figure)) if figure else tag("span.faint", "–")
     return tag(f"div.spark.{measure.kind if figure else 'quiet'}", drawing, text)
@@ -123,7 +123,7 @@ def _round_up(value: float) -> float:
     if value <= 0:
         return 1
     unit: float = 10 ** math.floor(math.log10(value))
-    return next(unit * factor for factor in (1, 2, 3, 4, 6, 8, 10, 20) if unit * factor >= value)
+    return next(unit * factor for factor in (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10, 20) if unit * factor >= value)
 
 
 def _clock(step: Step) -> str:

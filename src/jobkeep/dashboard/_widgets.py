@@ -41,13 +41,13 @@ def card(title: Content, *content: Content) -> Html:
 
 
 def notice(level: str, message: Content, advice: Content = None, *tools: Content) -> Html:
-    text = tag("p", tag("strong", with_code(message)), " ", tag("span", with_code(advice)))
+    text = tag("p", tag("strong", message), " ", tag("span", with_code(advice)))
     return tag(f"div.notice.{level}", text, tools)
 
 
 def with_code(text: Content) -> Content:
     """Shows what stands in backticks as code."""
-    if not isinstance(text, str) or isinstance(text, Html) or "“" in text:
+    if not isinstance(text, str) or isinstance(text, Html):
         return text
     return [tag("code", part) if index % 2 else part for index, part in enumerate(text.split("`"))]
 

@@ -74,11 +74,15 @@ def one(visit: Visit) -> Page:
         tag(f"a.key.{state}", f"{jobs:,} {state}", href=url("jobs", bundle=bundle.id, state=state))
         for state, jobs in counts.items()
     ]
-    took = bundle.finished_at and words.duration((bundle.finished_at - bundle.created_at).total_seconds())
+    took = (
+        words.duration((bundle.finished_at - bundle.created_at).total_seconds())
+        if bundle.finished_at
+        else None
+    )
     details = facts(
         ("Origin", bundle.origin and jobs_link(bundle.origin, origin=bundle.origin)),
         ("Created", when(bundle.created_at)),
-        ("Finished", bundle.finished_at and when(bundle.finished_at)),
+        ("Finished", when(bundle.finished_at) if bundle.finished_at else None),
         ("Took", took),
         ("Follow-up", job_link(bundle.then_job) if bundle.then_job else None),
     )

@@ -8,6 +8,7 @@ from datetime import datetime
 
 import msgspec
 
+from jobkeep._loops.checkpoint import Scope, read_checkpoint
 from jobkeep._overview.values import LimitUse, Relative, Situation
 from jobkeep._values import Job, JobError
 from jobkeep.dashboard import _words as words
@@ -124,7 +125,7 @@ def _work(job: Job, situation: Situation) -> Iterator[Html]:
     if job.state == "succeeded":
         yield card("Result", _json(job.result))
     if job.checkpoint:
-        yield card("Cursor", _excerpt(json.dumps(json.loads(job.checkpoint), indent=2, ensure_ascii=False)))
+        yield card("Cursor", _cursor(job.checkpoint))
     if job.repairs:
         repairs = (
             tag(
@@ -145,8 +146,33 @@ def _attempt(error: JobError, is_open: bool) -> Html:
         tag("span.muted", f"attempt {error.attempt}, " if error.attempt else None, when(error.at)),
     )
     data = None if error.data is None else [tag("p.muted", "Data"), _json(error.data)]
-    body = tag("div.body", tag("pre", error.traceback or error.message, tabindex=0), data)
+    body = tag("div.body", tag("pre.traceback", error.traceback or error.message, tabindex=0), data)
     return tag("details", summary, body, open=is_open, data_key=error.at)
+
+
+def _cursor(checkpoint: str) -> Iterator[Content]:
+    # Not msgspec: a cursor is kept without loss, so it may hold a lone surrogate.
+    def show(value: object) -> Content:
+        return _excerpt(json.dumps(value, indent=2, ensure_ascii=False))
+
+    def loops(scope: Scope, within: str) -> Iterator[Content]:
+        for name, position in scope.items():
+            cursor, done = position.mark
+            title = (f"Loop “{name}”" if name else "The loop") + within
+            if position.finished:
+                yield tag("p.muted", f"{title} has finished.")
+            elif done:
+                yield [
+                    tag("p.muted", f"{title} has done {words.counted(done, 'item')}, up to:"),
+                    show(cursor),
+                ]
+            for item, inner in position.inner.items():
+                yield loops(inner, f", within item {item[:100]},")
+
+    scope, state = read_checkpoint(checkpoint)
+    yield loops(scope, "")
+    if state:
+        yield [tag("p.muted", "State saved with it:"), show(state)]
 
 
 def _json(value: object) -> Content:
@@ -203,7 +229,7 @@ def _about(job: Job, situation: Situation) -> Iterator[Html]:
 
 
 def _moment(moment: datetime | None) -> Content:
-    return moment and [when(moment), tag("div.faint", words.absolute(moment))]
+    return [when(moment), tag("div.faint", words.absolute(moment))] if moment else None
 
 
 def _relative(other: Relative) -> Html:

@@ -55,6 +55,6 @@ def _job(job: ActiveJob) -> Html:
     return tag(
         "li",
         tag("a.strong.line", job.task, " ", tag("span.id", f"#{job.id}"), href=url("job", id=job.id)),
-        job.progress and progress_bar(job.progress, running=True),
+        progress_bar(job.progress, running=True) if job.progress else None,
         tag("span.muted.since", f"for {words.duration(words.seconds_since(job.started_at))}"),
     )

@@ -52,7 +52,14 @@ function morph(old, fresh) {
 }
 
 const isLive = () => $("#live").getAttribute("aria-pressed") === "true";
-const isBusy = () => dialog.open || chosen().length > 0 || !getSelection().isCollapsed;
+
+// Rows must not move away from under a pointer that is aiming at one.
+let aimedAt = -Infinity;
+main.addEventListener("pointermove", ({ target }) => {
+  if (target.closest(".jobs tbody, td.actions")) aimedAt = performance.now();
+});
+const isBusy = () =>
+  dialog.open || chosen().length > 0 || !getSelection().isCollapsed || performance.now() - aimedAt < 2000;
 
 async function refresh(forced) {
   clearTimeout(timer);

@@ -1,0 +1,231 @@
+"""How fast pages and listings answer on a large queue, and what an open dashboard costs a worker.
+
+scripts/bench dashboard [--quick]
+"""
+
+import argparse
+import contextlib
+import html
+import http.cookiejar
+import io
+import multiprocessing
+import re
+import statistics
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+import psycopg
+
+import jobkeep
+from jobkeep._embedded import temporary_cluster
+from jobkeep._overview import Overview
+from jobkeep.cli import main as command
+from jobkeep.dashboard import serve
+
+TARGET_MS = 200
+TARGET_COST = 0.03
+
+# A week of history: 1 in 100 failed, by 16 causes; 1 in 20 has an origin and is in a bundle of 100.
+# Job 7, the oldest but six, is the only one of its task and queue.
+HISTORY = """
+insert into history (id, enqueued_at, scheduled_for, started_at, finished_at, state, rank, size, attempt,
+    task, queue, args, result, origin, bundle_id, errors)
+select n, at, at, at + interval '40 ms', at + interval '90 ms',
+    case when n %% 100 = 1 then 'failed' when n %% 500 = 2 then 'cancelled' else 'succeeded' end::state,
+    0, 30, 1, case when n = 7 then 'rare' else 'task' || n / 100 %% 8 end,
+    case when n = 7 then 'rare' else 'queue' || n %% 4 end, ('{"user":' || n || '}')::json, 'null',
+    case when n %% 20 = 0 then 'tenant-' || n / 20 %% 1000 end,
+    case when n %% 20 = 0 then n / 2000 + 1 end,
+    case when n %% 100 = 1 then array[json_build_object('attempt', 1, 'at', at,
+        'type', case when n / 800 %% 2 = 0 then 'TimeoutError' else 'ValueError' end,
+        'message', 'user ' || n || ' got no answer', 'traceback', repeat('  File "tasks.py", line 12', 30))] end
+from (select generate_series(1, %(jobs)s::bigint) as n) numbers,
+    lateral (select now() - (1 - n::float8 / %(jobs)s) * interval '7 days' - interval '2 s' as at) times
+"""
+BUNDLES = """
+insert into bundle (id, name, total, succeeded, finished_at)
+select n, 'import', 100, 100, now() from generate_series(1, %(jobs)s / 2000) n
+"""
+READY = """
+insert into job (enqueued_at, scheduled_for, state, rank, size, task, queue, args)
+select now(), now(), 'ready', 0, 30, 'noop', 'queue' || n %% 4, ('{"user":' || n || '}')::json
+from generate_series(1, %(jobs)s) n
+"""
+
+
+def load(connection: psycopg.Connection[Any], finished: int, ready: int) -> None:
+    connection.execute(HISTORY, {"jobs": finished})
+    connection.execute(BUNDLES, {"jobs": finished})
+    connection.execute("select setval('job_id', %s)", [finished])
+    connection.execute(READY, {"jobs": ready})
+    connection.execute("vacuum analyze job, history, bundle")
+
+
+class Browser:
+    def __init__(self, link: str) -> None:
+        cookies = urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies)
+        self._base = link.partition("?")[0]
+        self._opener.open(f"{self._base}schedules?{link.partition('?')[2]}").close()
+
+    def get(self, address: str) -> str:
+        with self._opener.open(self._base + address) as response:
+            return response.read().decode()
+
+    def search(self, address: str) -> tuple[int, list[float]]:
+        """The jobs found and each request's time, going on as the page's script does."""
+        found, times = 0, []
+        while address:
+            began = time.perf_counter()
+            page = self.get(address)
+            times.append((time.perf_counter() - began) * 1000)
+            found += page.count("data-choose=")
+            onward = re.search(r'href="([^"]*)" data-continue', page)
+            address = html.unescape(onward[1]) if onward else ""
+        return found, times
+
+    def stay(self, seconds: float) -> None:
+        """Keep the overview open, at the pace of `goOn` in dashboard.js."""
+        end = time.monotonic() + seconds
+        while (began := time.monotonic()) < end:
+            soon = 'data-refresh="soon"' in self.get("")
+            took = time.monotonic() - began
+            pause = 0.3 + 5 * took if soon else min(max(2, 60 * took), 15)
+            time.sleep(max(min(pause, end - time.monotonic()), 0))
+
+
+def milliseconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return (time.perf_counter() - began) * 1000
+
+
+def report(name: str, times: list[float], note: str = "") -> None:
+    median = statistics.median(times)
+    verdict = "met" if median < TARGET_MS else "missed"
+    print(f"| {name} | {median:,.0f} | {max(times):,.0f} | {TARGET_MS} | {verdict} | {note} |", flush=True)
+
+
+def time_pages(app: jobkeep.App, browser: Browser) -> None:
+    print("| page or listing | median, ms | slowest, ms | target, ms | | |\n|---|--:|--:|--:|---|---|")
+    cause = Overview(app).failures().causes[0].cause
+    pages = ["", "?window=1h", "?window=24h", "failures", "job?id=101", "bundles", "bundle?id=2", "workers"]
+    pages += ["schedules", "jobs", "jobs?before=1000", "jobs?queue=queue1", "jobs?origin=tenant-7"]
+    pages += [f"jobs?state={state}" for state in ("ready", "running", "succeeded", "failed", "cancelled")]
+    for page in [*pages, f"jobs?cause={cause}"]:
+        report(
+            f"`/{page.replace(cause, '…')}`", [milliseconds(lambda p=page: browser.get(p)) for _ in range(5)]
+        )
+    for page in ("jobs?task=rare", "jobs?queue=rare"):
+        found, times = browser.search(page)
+        assert found == 1, f"{page} found {found} jobs"
+        report(f"`/{page}`", times, f"the whole search: {sum(times):,.0f} ms in {len(times)} requests")
+
+    def run(words: str) -> None:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            assert command(words.split(), app=app) == 0
+
+    listings = ["queues", "failures", "bundles", "workers", "schedules", "jobs", "jobs --state failed"]
+    for words in [*listings, "jobs --state running", "jobs --task rare"]:
+        report(f"`jobkeep {words}`", [milliseconds(lambda w=words: run(w)) for _ in range(3)])
+    print("\nCommands are timed without the start of Python.\n")
+
+
+def work(url: str) -> None:
+    app = jobkeep.App(url, keep=30 * 86400)
+
+    @app.task(name="noop")
+    async def noop(user: int) -> None: ...
+
+    app.work(queues=[f"queue{n}" for n in range(4)], concurrency=100)
+
+
+@contextlib.contextmanager
+def worker(app: jobkeep.App) -> Iterator[int]:
+    process = multiprocessing.get_context("spawn").Process(target=work, args=(app.url,))
+    process.start()
+    try:
+        while not Overview(app).workers():
+            time.sleep(0.05)
+        yield process.pid or 0
+    finally:
+        process.terminate()
+        process.join()
+
+
+def cpu_seconds(connection: psycopg.Connection[Any], pid: int, application: str) -> float:
+    """Of one process, and of the server processes that serve it."""
+    backends = connection.execute(
+        "select pid from pg_stat_activity where application_name = %s", [application]
+    )
+    return sum(sum(psutil.Process(one).cpu_times()[:2]) for one in [pid, *(row[0] for row in backends)])
+
+
+def drain(
+    app: jobkeep.App, connection: psycopg.Connection[Any], browser: Browser | None, seconds: float
+) -> tuple[float, float]:
+    """Jobs a second, and the dashboard's CPU time as a share of the worker's."""
+    while browser and 'data-refresh="soon"' in browser.get(""):
+        pass  # a page that had stayed open would have counted the earlier rounds by now
+    with worker(app) as pid:
+        sides = ((psutil.Process().pid, "dashboard"), (pid, "jobkeep"))
+        (began,) = connection.execute("select now()").fetchall()[0]
+        before = [cpu_seconds(connection, *side) for side in sides]
+        if browser:
+            browser.stay(seconds)
+            browser.get("")
+        else:
+            time.sleep(seconds)
+        ours, theirs = (cpu_seconds(connection, *side) - b for side, b in zip(sides, before, strict=True))
+    query = "select count(*), max(finished_at) from history where state = 'succeeded' and finished_at > %s"
+    jobs, last = connection.execute(query, [began]).fetchall()[0]
+    connection.execute(READY, {"jobs": jobs})
+    connection.execute("vacuum job")
+    return jobs / (last - began).total_seconds(), ours / theirs
+
+
+def time_worker(url: str, connection: psycopg.Connection[Any], browser: Browser, seconds: float) -> None:
+    with jobkeep.App(url) as app:
+        rounds = [drain(app, connection, page, seconds) for page in (None, browser, browser, None)]
+    closed, opened = (rounds[0][0], rounds[3][0]), (rounds[1][0], rounds[2][0])
+    costs = {
+        "rate lost": 1 - sum(opened) / sum(closed),
+        "the dashboard's CPU time against the worker's, PostgreSQL's included": (rounds[1][1] + rounds[2][1])
+        / 2,
+    }
+    print("| with the overview open | measured | target | |\n|---|--:|--:|---|")
+    for name, cost in costs.items():
+        print(f"| {name} | {cost:.1%} | {TARGET_COST:.0%} | {'met' if cost < TARGET_COST else 'missed'} |")
+    print(
+        f"\nOne worker at concurrency 100, for {seconds} s a round. Jobs a second: {closed[0]:,.0f} and "
+        f"{closed[1]:,.0f} with the dashboard closed, {opened[0]:,.0f} and {opened[1]:,.0f} with it open."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a fiftieth of the size")
+    finished, ready, seconds = (
+        (100_000, 20_000, 0.2) if parser.parse_args().quick else (5_000_000, 1_000_000, 8)
+    )
+    with (
+        temporary_cluster() as cluster,
+        jobkeep.App(psycopg.conninfo.make_conninfo(cluster.url, application_name="dashboard")) as app,
+        psycopg.connect(cluster.url, autocommit=True, options="-c search_path=jobkeep") as connection,
+    ):
+        app.migrate()
+        print("Loading...", file=sys.stderr)
+        load(connection, finished, ready)
+        print(f"{finished:,} finished and {ready:,} ready jobs.\n")
+        with serve(app) as server:
+            browser = Browser(server.link)
+            time_pages(app, browser)
+            time_worker(cluster.url, connection, browser, seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""A Django site with the dashboard behind its login, and three users' visits. Run by test_access.py."""
+
+import sys
+
+import django
+from django.conf import settings
+from django.core.management import call_command
+from django.test import Client
+from django.urls import path, reverse
+
+import jobkeep
+from jobkeep.dashboard import django_urls
+
+settings.configure(
+    SECRET_KEY="test",
+    ALLOWED_HOSTS=["testserver"],
+    ROOT_URLCONF=__name__,
+    DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+    INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"],
+    MIDDLEWARE=[
+        "django.contrib.sessions.middleware.SessionMiddleware",
+        "django.middleware.common.CommonMiddleware",
+        "django.middleware.csrf.CsrfViewMiddleware",
+        "django.contrib.auth.middleware.AuthenticationMiddleware",
+    ],
+)
+
+
+async def nobody(request):
+    return False
+
+
+app = jobkeep.App(sys.argv[1], schema=sys.argv[2])
+urlpatterns = [
+    path("ops/", django_urls(app, authorize=lambda request: request.user.is_staff, login_url="/login/")),
+    path("closed/", django_urls(app, authorize=nobody)),
+]
+
+django.setup()
+call_command("migrate", verbosity=0)
+users = django.contrib.auth.get_user_model().objects
+assert reverse("jobkeep:dashboard") == "/ops/"
+for name, status in {"stranger": 302, "customer": 403, "admin": 200}.items():
+    client = Client(enforce_csrf_checks=True)
+    if name != "stranger":
+        client.force_login(users.create(username=name, is_staff=name == "admin"))
+    response = client.get("/ops/jobs?state=ready")
+    assert (response.status_code, b"private" in response.content) == (status, name == "admin"), name
+    assert status != 302 or response.url == "/login/?next=/ops/jobs%3Fstate%3Dready"
+    assert client.get("/closed/jobs").status_code == 403
+    assert client.post("/ops/pause?queue=form").status_code in (302, 403)
+    client.post(f"/ops/pause?queue={name}", headers={"X-Jobkeep": "1"})

@@ -1,0 +1,191 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+import threading
+import uuid
+
+import httpx
+import pytest
+from proxies import pgbouncer
+from psycopg.conninfo import make_conninfo
+from waits import until
+
+import jobkeep
+from jobkeep._embedded import temporary_cluster
+from jobkeep.cli import main
+
+
+@pytest.fixture
+def run(app, capsys, monkeypatch):
+    """What a command prints. `answer` is typed at a terminal."""
+
+    def run(words, *more, status=0, answer=None, app=app):
+        monkeypatch.setattr(
+            sys, "stdin", type("Stdin", (io.StringIO,), {"isatty": lambda _: bool(answer)})(answer)
+        )
+        capsys.readouterr()
+        ended = main([*words.split(), *map(str, more)], app=app)
+        out, err = capsys.readouterr()
+        assert ended == status, out + err
+        return json.loads(out) if "--json" in words else out + err
+
+    return run
+
+
+def started(app, *words):
+    command = [sys.executable, "-m", "jobkeep", *words, "--database-url", app.url, "--schema", app.schema]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def problems(findings):
+    return {finding["check"]: finding for finding in findings if finding["level"] != "ok"}
+
+
+def test_queues_lists_pauses_and_resumes(app, run, ok):
+    assert "No queues" in run("queues")
+    ok.using(queue="mail").enqueue()
+    assert "Paused mail" in run("queues pause mail")
+    assert "paused; no worker for ok" in run("queues")
+    (queue,) = run("queues --json --exact")
+    assert (queue["name"], queue["ready"], queue["paused"]) == ("mail", 1, True)
+    assert "no queue 'mial'" in run("queues pause mial", status=1)
+    assert "--watch is for the list" in run("queues --watch resume mail", status=1)
+    assert run("queues --json resume mail") == {"name": "mail", "paused": False}
+    assert app.queues.paused() == []
+
+
+def test_queues_watch_follows_the_work(app, ok):
+    ok.enqueue()
+    with started(app, "queues", "--watch", "--every", "0.1", "--json") as watch:
+        try:
+            assert json.loads(watch.stdout.readline())[0]["ready"] == 1
+            app.work(until_idle=True)
+            until(lambda: json.loads(watch.stdout.readline())[0]["succeeded_per_minute"])
+        finally:
+            watch.send_signal(signal.SIGINT)
+    assert watch.returncode == 130
+
+
+def test_bundles(app, run, ok, fail):
+    members = [ok.prepare(), app.tasks["boom"].prepare("x"), ok.using(run_after=3600).prepare()]
+    bundle, other = app.enqueue_bundle("import", members), app.enqueue_bundle("empty", [])
+    app.work(until_idle=True)
+    assert "66%" in run("bundles") and "66%" in run("bundles show", bundle.id)
+    assert [found["id"] for found in run("bundles list --unfinished --json")] == [bundle.id]
+    assert f"--before {other.id}" in run("bundles --limit 1")
+    assert run("bundles retry --json", bundle.id) == {"retried": 1}
+    assert "Cancelled 2 jobs" in run("bundles cancel", bundle.id)
+    assert "and its 3 jobs?" in run("bundles delete", bundle.id, answer="n\n", status=1)
+    assert "Deleted the bundle and 3 jobs" in run("bundles delete", bundle.id, answer="y\n")
+    assert "no bundle" in run("bundles show", bundle.id, status=1)
+
+
+def test_failures(app, run, fail):
+    assert "Nothing is failing" in run("failures")
+    fail("user 1 is gone", "user 2 is gone", "disk full")
+    assert "ValueError: user 2 is gone" in run("failures").splitlines()[1]
+    cause = run("failures --json")[0]["cause"]
+    assert "Retry 2 jobs?" in run("failures retry", cause, answer="n\n", status=1)
+    assert run("failures retry --json", cause) == {"retried": 2}
+    assert app.jobs.count(state="failed") == 1
+    assert "no job has the cause" in run("failures retry", cause, status=1)
+
+
+def test_no_listing_lets_a_control_code_through(app, run):
+    name, release = "x\x1b]0;title\x07\x9b2J\u202e", threading.Event()
+
+    @app.task(name=name, queue=name, every=3600)
+    def task(fails=False):
+        if fails:
+            raise jobkeep.Fail(name)
+        release.wait(60)
+
+    bundle = app.enqueue_bundle(name, [task.prepare(fails=True)], origin=name)
+    running = task.enqueue()
+    app.enqueue_json(f"unknown {name}", queue=name)
+    with app.running():
+        try:
+            bundle.wait(30)
+            until(lambda: [job["id"] for job in run("workers --json")[0]["jobs"]] == [running.id])
+            for words in (
+                "queues",
+                "bundles",
+                f"bundles show {bundle.id}",
+                "workers",
+                "schedules",
+                "failures",
+                "doctor",
+            ):
+                shown = run(words, status=int(words == "doctor"))
+                assert "\\x1b]0;title" in shown and shown.replace("\n", "").isprintable(), words
+            assert run("schedules --json")[0]["task"] == name
+        finally:
+            release.set()
+
+
+def test_dashboard_prints_a_link_that_works(app, run):
+    with started(app, "dashboard", "--port", "0", "--read-only") as process:
+        try:
+            link = process.stdout.readline().split()[-1]
+            assert "read-only" in httpx.get(link, follow_redirects=True, trust_env=False).text
+            assert "already in use" in run("dashboard --port", httpx.URL(link).port, status=1)
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+    assert "jobkeep migrate" in run("dashboard --port 0 --schema absent", status=1)
+
+
+def test_doctor_names_unknown_tasks_and_silent_workers(app, run, ok, sql):
+    with app.running():
+        until(lambda: run("workers --json"))
+        assert not problems(run("doctor --json")).keys() - {"server"}  # the tests' server may not fsync
+        app.enqueue_json("renamed")
+        assert "1 ready job that no live worker knows: “renamed”" in run("doctor", status=1)
+    sql.execute(
+        "insert into worker (id, epoch, host, pid, queues, tasks, concurrency, lease, holds_lock, beat_at) "
+        "values (99, 1, 'web-1', 7, '{default}', '{renamed}', 1, '30 s', true, now() - interval '1 minute')"
+    )
+    found = problems(run("doctor --json", status=1))
+    assert "web-1:7" in found["workers"]["message"]
+    assert "no live worker" in found["queues"]["message"]
+
+
+def test_doctor_names_pending_migrations(run, sql):
+    assert "has no jobkeep tables" in run("doctor --schema absent", status=1)
+    sql.execute("delete from migration where version = 2")
+    found = problems(run("doctor --json", status=1))["migrations"]
+    assert "pending migrations: 2" in found["message"] and "jobkeep migrate" in found["advice"]
+
+
+def test_doctor_names_a_long_transaction(run, sql):
+    with sql.transaction():
+        sql.execute("select txid_current()")
+        advice = f"pg_terminate_backend({sql.info.backend_pid})"
+        assert advice not in run("doctor")
+        assert advice in run("doctor --long-transaction 0", status=1)
+
+
+def test_doctor_names_a_database_that_is_not_utf8_or_not_there(app, run, sql):
+    name = f"latin_{uuid.uuid4().hex}"
+    url = make_conninfo(app.url, dbname=name)
+    assert (
+        "does not exist" in problems(run("doctor --json --database-url", url, status=1))["server"]["message"]
+    )
+    sql.execute(f"create database {name} encoding 'LATIN1' locale 'C' template template0")
+    assert "LATIN1, not UTF-8" in run("doctor --database-url", url, status=1)
+    sql.execute(f"drop database {name} with (force)")
+
+
+def test_doctor_names_a_pooler_that_swallows_notifications(program, run):
+    with temporary_cluster(port=0) as cluster, pgbouncer(program("pgbouncer"), cluster.tcp_url) as pooled:
+        with jobkeep.App(pooled) as app:
+            app.migrate()
+            app.task(name="noop")(lambda: None)
+            assert "swallows notifications" in run("doctor", status=1, app=app)
+            with app.running():
+                until(lambda: run("workers --json", app=app))
+                assert "1 of 1 workers are behind a pooler" in run("doctor", status=1, app=app)
+        with jobkeep.App(pooled, direct_url=cluster.url) as app:
+            assert "Notifications arrive" in run("doctor", app=app)
