@@ -171,7 +171,8 @@ def test_a_job_is_not_taken_back_for_a_lost_session_alone(project, sql):
     tasks.worker()
     until(tasks.notes)
     cut = sql.execute(
-        "select pg_terminate_backend(pid) from pg_locks where locktype = 'advisory' and classid = 'worker'::regclass"
+        "select pg_terminate_backend(pid) from pg_locks "
+        "where locktype = 'advisory' and classid = 'worker'::regclass"
     )
     assert cut.rowcount == 1
     tasks.worker()
