@@ -48,6 +48,23 @@ def test_members_that_end_at_once_on_several_workers_are_counted_exactly(app, wo
     assert app.jobs.count(task="report") == 1
 
 
+def test_counters_are_exact_at_every_moment_of_a_busy_drain(app, workers, echo, sql):
+    counted_and_true = (
+        "select succeeded, (select count(*) from history where bundle_id = b.id) from bundles b"
+    )
+    bundle = app.enqueue_bundle("big", map(echo.prepare, range(3000)), then=echo.prepare("then"))
+
+    def has_finished():
+        counted, true = sql.execute(counted_and_true).fetchone()
+        assert counted == true
+        return true == 3000
+
+    with workers(3):
+        until(has_finished, every=0.005)
+        assert app.bundles.get(bundle).then_job is not None
+    assert app.jobs.count() == 3001
+
+
 def test_a_bundle_is_made_whole_or_not_at_all(app, echo, transaction, drain):
     with pytest.raises(jobkeep.ArgumentError):
         app.enqueue_bundle("bad", (echo.prepare(value) for value in (1, float("nan"))))

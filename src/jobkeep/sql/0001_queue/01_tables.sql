@@ -159,10 +159,14 @@ create table jobkeep.bundle (
 ) with (fillfactor = 70);
 create index bundle_finished on jobkeep.bundle (finished_at);
 
--- Members added and not yet in bundle.total. An enqueue never updates the bundle's row,
--- since the caller's transaction would then hold up every worker.
-create table jobkeep.bundle_growth (bundle_id bigint not null, added bigint not null);
-create index on jobkeep.bundle_growth (bundle_id);
+-- Counts that are not yet in the bundle's row. An enqueue never updates that row, since the caller's
+-- transaction would then hold up every worker, and nor do most trips, which would wait for each other.
+create table jobkeep.bundle_tally (
+    bundle_id bigint not null,
+    total bigint not null default 0,
+    succeeded bigint not null default 0
+);
+create index on jobkeep.bundle_tally (bundle_id);
 
 create table jobkeep.dependency (
     job_id bigint,
@@ -176,7 +180,7 @@ create index on jobkeep.dependency (job_id, outcome, target) where outcome is di
 create index on jobkeep.dependency (job_id, is_bundle) where is_bundle is not null;
 
 -- A job that left `running` or stopped, with what others need to know about it.
-create type jobkeep._ending as (id bigint, state jobkeep.state, bundle_id bigint, slots jsonb);
+create type jobkeep._ending as (id bigint, state jobkeep.state, bundle_id bigint, slots jsonb, watched boolean);
 
 -- Work left for the next holder of the coordination lock: an ending to settle,
 -- or else a waiting job or a bundle to look at again.
@@ -263,7 +267,8 @@ select id, task, queue, jobkeep._public_state(state, run_at) as state, -rank as 
 from jobkeep._any_job;
 
 create view jobkeep.bundles as
-select id, name, origin,
-    total + (select coalesce(sum(added), 0)::bigint from jobkeep.bundle_growth where bundle_id = b.id) as total,
-    succeeded, failed, cancelled, created_at, finished_at, then_job
-from jobkeep.bundle b;
+select id, name, origin, total + coalesce(more_total, 0) as total,
+    succeeded + coalesce(more_succeeded, 0) as succeeded, failed, cancelled, created_at, finished_at, then_job
+from jobkeep.bundle b, lateral (
+    select sum(total)::bigint, sum(succeeded)::bigint from jobkeep.bundle_tally where bundle_id = b.id
+) tally (more_total, more_succeeded);

@@ -149,7 +149,7 @@ begin
         insert into jobkeep.gate_arrival
         select task, gate, min(id) from outcome where gate is not null group by task, gate
     ), growth as (
-        insert into jobkeep.bundle_growth
+        insert into jobkeep.bundle_tally (bundle_id, total)
         select bundle_id, count(*) from outcome where is_new and bundle_id is not null group by bundle_id
     ), dependencies as (
         insert into jobkeep.dependency select id, unnest(after) from outcome where is_new and after is not null

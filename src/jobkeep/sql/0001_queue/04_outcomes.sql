@@ -21,7 +21,7 @@ begin
             repairs, progress, checkpoint, checkpoint_version
         from gone
     )
-    select array_agg((id, outcome, bundle_id, slots)::jobkeep._ending) into endings
+    select array_agg((id, outcome, bundle_id, slots, watched)::jobkeep._ending) into endings
     from gone where watched or bundle_id is not null or slots is not null;
     return endings;
 end $$;
@@ -61,7 +61,7 @@ begin
     set state = case when delay > 0 then 'scheduled' else 'ready' end::jobkeep.state, claim = 0, worker_id = null,
         slots = null, run_at = case when delay > 0 then clock_timestamp() + jobkeep._seconds(delay) end
     where id = j.id;
-    return case when j.slots is not null then array[(j.id, 'ready', null, j.slots)::jobkeep._ending] end;
+    return case when j.slots is not null then array[(j.id, 'ready', null, j.slots, null)::jobkeep._ending] end;
 end $$;
 
 -- Stores a running job's progress and checkpoint. A job that gets further is no longer suspected of crashes.

@@ -130,7 +130,8 @@ begin
         perform jobkeep._postpone(free, locked);
         with readied as (
             update jobkeep.job
-            set state = case when run_at > clock_timestamp() then 'scheduled' else 'ready' end::jobkeep.state
+            set state = case when run_at > clock_timestamp() then 'scheduled' else 'ready' end::jobkeep.state,
+                run_at = greatest(run_at, clock_timestamp())
             where id = any(locked)
             returning queue
         )

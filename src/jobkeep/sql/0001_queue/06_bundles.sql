@@ -24,11 +24,44 @@ begin
     return json_build_object('bundle', (select to_json(b) from jobkeep.bundles b where id = bundle_id), 'ids', ids);
 end $$;
 
+-- Settles endings without the coordination lock, if all are successes in the bundle of `witness` and
+-- nothing else follows from them. The witness is a job that this transaction has claimed: whoever stops
+-- it comes later and sees this count, so the bundle cannot finish now, nor its end be missed.
+create function jobkeep._tally_members(endings jobkeep._ending[], witness bigint) returns boolean
+language plpgsql as $$
+declare
+    shared bigint := (select bundle_id from jobkeep.job where id = witness);
+begin
+    -- Now and then the long way, which keeps the tally short.
+    if shared is null or random() < 0.005 or exists (
+        select from unnest(endings)
+        where bundle_id is distinct from shared or state <> 'succeeded' or watched or slots is not null)
+    then
+        return false;
+    end if;
+    insert into jobkeep.bundle_tally (bundle_id, succeeded) values (shared, cardinality(endings));
+    return true;
+end $$;
+
+-- Moves a bundle's tally into its row, along with these further counts. True if all members have stopped.
+create function jobkeep._add_up(wanted bigint, successes bigint default 0, failures bigint default 0,
+    cancellations bigint default 0, out all_stopped boolean)
+language plpgsql as $$
+begin
+    with tally as (delete from jobkeep.bundle_tally where bundle_id = wanted returning total, succeeded)
+    update jobkeep.bundle b
+    set (total, succeeded) = (
+            select b.total + coalesce(sum(t.total), 0), b.succeeded + coalesce(sum(t.succeeded), 0) + successes
+            from tally t),
+        failed = failed + failures, cancelled = cancelled + cancellations
+    where id = wanted
+    returning succeeded + failed + cancelled >= total into all_stopped;
+end $$;
+
 -- Gives the bundles that finished.
 create function jobkeep._count_members(endings jobkeep._ending[]) returns bigint[] language plpgsql as $$
 declare
     counts record;
-    all_stopped boolean;
     candidates bigint[];
 begin
     for counts in
@@ -37,24 +70,11 @@ begin
             count(*) filter (where state = 'cancelled') as cancelled
         from unnest(endings) where bundle_id is not null group by bundle_id
     loop
-        update jobkeep.bundle
-        set succeeded = succeeded + counts.succeeded, failed = failed + counts.failed,
-            cancelled = cancelled + counts.cancelled
-        where id = counts.bundle_id
-        returning succeeded + failed + cancelled >= total into all_stopped;
-        if all_stopped then
+        if jobkeep._add_up(counts.bundle_id, counts.succeeded, counts.failed, counts.cancelled) then
             candidates := array_append(candidates, counts.bundle_id);
         end if;
     end loop;
     return case when candidates is not null then jobkeep._close_bundles(candidates) end;
-end $$;
-
-create function jobkeep._count_growth(grown bigint, out b jobkeep.bundle) language plpgsql as $$
-begin
-    with counted as (delete from jobkeep.bundle_growth where bundle_id = grown returning added)
-    update jobkeep.bundle set total = total + (select coalesce(sum(added), 0) from counted)
-    where id = grown
-    returning * into b;
 end $$;
 
 -- Finishes those of these bundles whose members have all stopped, and enqueues their `then`.
@@ -66,16 +86,14 @@ declare
 begin
     for candidate in select id from jobkeep.bundle where id = any(bundle_ids) and (finished_at is null) is true loop
         -- The strong lock comes last: it would fail every REPEATABLE READ caller that adds a member later.
-        b := jobkeep._count_growth(candidate);
-        continue when b.succeeded + b.failed + b.cancelled < b.total;
-        perform from jobkeep.bundle where id = candidate for update skip locked;
+        continue when not jobkeep._add_up(candidate);
+        select * into b from jobkeep.bundle where id = candidate for update skip locked;
         if not found then
             -- An open transaction is adding members.
             insert into jobkeep.chore (target, postponed) values (candidate, true);
             continue;
         end if;
-        b := jobkeep._count_growth(candidate);
-        continue when b.succeeded + b.failed + b.cancelled < b.total;
+        continue when not jobkeep._add_up(candidate); -- one may have committed just before the lock
 
         if b.then_options is not null then
             b.then_job := jobkeep._enqueue(jsonb_build_object('origin', b.origin, 'jobs',
@@ -129,7 +147,6 @@ begin
     set local lock_timeout = '50ms';
     perform jobkeep._catch_up();
     delete from jobkeep.bundle where id = any(bundle_ids);
-    delete from jobkeep.bundle_growth where bundle_id = any(bundle_ids);
     with in_vain as (
         update jobkeep.dependency set outcome = 'cancelled'
         where target = any(bundle_ids) and (outcome is null) is true
@@ -139,6 +156,7 @@ begin
     where id = any(array(select job_id from in_vain)) and (state = 'waiting') is true;
     perform jobkeep._settle(jobkeep._cancel_doomed(doomed), rounds => null);
     perform jobkeep._delete_jobs(members);
+    delete from jobkeep.bundle_tally where bundle_id = any(bundle_ids);
     return to_json(cardinality(bundle_ids));
 end $$;
 

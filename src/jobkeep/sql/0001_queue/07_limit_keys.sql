@@ -100,7 +100,7 @@ begin
             order by job_id for update skip locked))
         returning job_id, slots
     )
-    insert into jobkeep.chore (ending) select (job_id, 'ready', null, slots)::jobkeep._ending from released;
+    insert into jobkeep.chore (ending) select (job_id, 'ready', null, slots, null)::jobkeep._ending from released;
 end $$;
 
 -- Changes one key at run time. Only the fields that the request has are touched; null resets one.

@@ -144,8 +144,9 @@ begin
     end loop;
     has_more := blocker is null and j.id > ids[cardinality(ids)];
 
-    -- A limit without `by` can stop any number of gates, so they stay open and are passed over instead.
-    parks := limits->(blocker - 1) ? 'by';
+    -- A limit without `by` can stop any number of another limit's gates, too many to open at every release.
+    -- Those stay open and are passed over instead, and so does one whose heavy job must keep its place.
+    parks := blocker is not null and (limits->(blocker - 1) ? 'by' or not (weighted or limits @? '$[*].by'));
     if parks or ids is not null or j.id <> g.head then
         update jobkeep.gate
         set head = j.id, turn = case when ids is null then turn else nextval('jobkeep.gate_turn') end,

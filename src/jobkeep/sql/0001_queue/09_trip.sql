@@ -39,6 +39,7 @@ declare
     share integer;
     claimed record;
     jobs text;
+    first_claimed bigint;
     dry text[] := '{}';
     wake_at timestamptz;
     began timestamptz;
@@ -129,7 +130,10 @@ begin
     sweep_seconds := date_part('epoch', clock_timestamp() - began);
     -- Last, since the coordination lock is held from here to the commit.
     if endings is not null then
-        perform jobkeep._settle(endings);
+        first_claimed := split_part(substr(jobs, 2, 20), ',', 1);
+        if not jobkeep._tally_members(endings, first_claimed) then
+            perform jobkeep._settle(endings);
+        end if;
     end if;
     return concat('{"jobs":[', jobs, '],"dry":', to_json(dry),
         ',"seconds":', sweep_seconds, ',"wake_in":' || date_part('epoch', wake_at - clock_timestamp()), '}');

@@ -58,7 +58,7 @@ declare
     counts record;
 begin
     update jobkeep.job
-    set state = 'ready', run_at = null, checkpoint = case when not restart then checkpoint end,
+    set state = 'ready', run_at = clock_timestamp(), checkpoint = case when not restart then checkpoint end,
         progress = case when not restart then progress end
     where id = any(early);
     if ids <> '{}' then
@@ -85,12 +85,12 @@ begin
         ), inserted as (
             insert into jobkeep.job (id, enqueued_at, scheduled_for, state, rank, size, task, queue, args, max_attempts,
                 origin, meta, bundle_id, then_of, once_key, watched, runs_after_failure, crashes, crashes_forgiven,
-                errors, repairs, progress, checkpoint, checkpoint_version)
+                errors, repairs, progress, checkpoint, checkpoint_version, run_at)
             select id, enqueued_at, scheduled_for, case when waits then 'waiting' else 'ready' end::jobkeep.state,
                 rank, size, task, queue, args, max_attempts, origin, meta, bundle_id, then_of, once_key,
                 (select true from jobkeep.dependency where target = id limit 1), runs_after_failure, crashes, crashes,
                 errors, repairs, case when not restart then progress end, case when not restart then checkpoint end,
-                checkpoint_version
+                checkpoint_version, clock_timestamp()
             from revived
         )
         insert into jobkeep.chore (target) select id from revived where waits;
