@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
@@ -21,7 +22,11 @@ def manage(jobkeep_database_url):
         done = subprocess.run(
             [sys.executable, "manage.py", *arguments],
             cwd=PROJECT,
-            env={**os.environ, "SHOP_DATABASE": json.dumps({**database, **changes})},
+            env={
+                **os.environ,
+                "SHOP_DIRECT_URL": jobkeep_database_url,
+                "SHOP_DATABASE": json.dumps({**database, **changes}),
+            },
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -39,6 +44,12 @@ def test_under_djangos_test_runner(manage, cases):
     assert "Destroying test database" in output
 
 
+def test_with_djangos_pool_and_other_options(manage):
+    options = {"pool": True, "server_side_binding": True, "isolation_level": 3}
+    cases = ["cases.case_querysets", "cases.case_app.Transactions", "cases.case_app.InTestCase"]
+    assert "\nOK\n" in manage("test", *cases, "--noinput", OPTIONS=options)
+
+
 def test_migrate_enqueue_and_work_through_manage_py(manage):
     assert "migrate" in manage("jobkeep", "jobs", "list", status=1)
     assert "Migrated jobkeep's schema" in manage("migrate", "--run-syncdb")
@@ -47,6 +58,17 @@ def test_migrate_enqueue_and_work_through_manage_py(manage):
     manage("jobkeep", "worker", "--until-idle", "--settings=settings")
     doubled, counted = json.loads(manage("jobkeep", "jobs", "list", "--json"))
     assert (doubled["result"], counted["result"][0]) == (42, 0)
+
+
+def test_the_schema_belongs_to_the_assumed_role(manage, jobkeep_database_url):
+    role = f"shop owner {os.getpid()}"
+    with psycopg.connect(jobkeep_database_url, autocommit=True) as connection:
+        connection.execute(f'create role "{role}" superuser')
+        manage("migrate", OPTIONS={"assume_role": role})
+        owners = connection.execute(
+            "select distinct tableowner from pg_tables where schemaname = 'shop jobs'"
+        )
+        assert owners.fetchall() == [(role,)]
 
 
 def test_another_database_engine_is_named_as_the_cause(manage):

@@ -1,4 +1,5 @@
 import json
+import logging
 import re
 import time
 
@@ -165,6 +166,14 @@ def test_json_logs_name_the_job_wherever_the_task_runs(project):
         ("two\nlines", "mine", "nan")
     }
     assert "job_id" not in lines[0]
+
+
+def test_records_name_the_job_in_inline_mode_too(app, caplog):
+    task = app.task(lambda: logging.getLogger("shop").warning("inside"), name="task")
+    with jobkeep.testing.inline(app):
+        handle = task.enqueue()
+    logging.getLogger("shop").warning("outside")
+    assert [getattr(record, "jobkeep_id", None) for record in caplog.records] == [handle.id, None]
 
 
 def test_text_logs_name_the_job(project):

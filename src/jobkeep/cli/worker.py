@@ -64,11 +64,13 @@ def run(args: argparse.Namespace) -> int:
     target = args.target or (args.given_app and args.given_app.worker_target)
     if not target:
         raise CommandError("say where the app is, as in `jobkeep worker myproject.tasks:app`")
+    if args.database_url == "":
+        raise CommandError("--database-url is empty: is the variable that you passed set?")
     sys.path.insert(0, os.getcwd())
     log_to_stderr(args.log_level, args.log_format)
     order = {
         "target": target,
-        "url": args.database_url,
+        "url": args.database_url or (None if args.target else args.given_app.url),
         "schema": args.schema,
         "log_level": args.log_level,
         "log_format": args.log_format,

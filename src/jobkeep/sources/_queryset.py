@@ -9,12 +9,14 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.core.exceptions import FieldDoesNotExist
+from django.db import connections
 from django.db.models import BooleanField, F, Func, OrderBy, TextField, Value
 from django.db.models import query as iterables
 from django.db.models.functions import Cast
 from django.db.models.utils import create_namedtuple_class
 
 from jobkeep._loops.source import Pairs, Source, SourceError
+from jobkeep._storage.drivers.django import require_postgresql
 from jobkeep.sources._keyset import Condition, Key, Page
 from jobkeep.sources._orm import OrmPager, ordering_tag
 
@@ -63,6 +65,7 @@ class _QuerySetPager(OrmPager):
     def __init__(self, source: QuerySetSource) -> None:
         self.page_size = source.page_size
         queryset = source.queryset.all()
+        require_postgresql(connections[queryset.db])
         terms = _ordering(queryset)
         self.keys = [
             Key(

@@ -13,6 +13,7 @@ from jobkeep._options import Duration, moment, seconds
 from jobkeep._values import Job
 from jobkeep.testing._backend import MemoryBackend, PromptListeners
 from jobkeep.worker import lifespans
+from jobkeep.worker.logs import label_records
 
 _ALL = 1_000_000_000
 
@@ -28,6 +29,7 @@ def inline(app: App, *, eager: bool = True, now: datetime | None = None) -> Inli
     They run before `enqueue` returns, or without `eager` once something drains or waits. Waiting skips
     delays. Given `now`, the clock starts there and stands still between skips.
     """
+    label_records()
     return Inline(app, MemoryBackend(app, now and moment("now", now), runs_jobs=True, eager=eager))
 
 

@@ -73,6 +73,8 @@ def log_to_stderr(level: str, form: str = "text") -> None:
     root = logging.getLogger()
     if not root.handlers:
         logging.basicConfig(level=level.upper())
+        # A logger with a level of its own, as Django's has, ignores the root's.
+        root.handlers[0].setLevel(level.upper())
         root.handlers[0].setFormatter(TextFormatter())
     if form == "json":
         logging.captureWarnings(True)

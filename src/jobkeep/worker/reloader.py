@@ -28,6 +28,7 @@ class Reloader:
         self._processes = processes
         self._supervisor = _ReloadingSupervisor(order, processes)
         self._changed = threading.Event()
+        self._switching = threading.Lock()
 
     def run(self) -> int:
         """Ends only on SIGTERM or SIGINT: a worker that cannot start waits for the next change."""
@@ -56,8 +57,9 @@ class Reloader:
                     pass
                 if self._supervisor.signalled:
                     return 0
-                self._supervisor = _ReloadingSupervisor(self._order, self._processes)
-                self._changed.clear()
+                with self._switching:
+                    self._supervisor = _ReloadingSupervisor(self._order, self._processes)
+                    self._changed.clear()
         finally:
             ended.set()
             watcher.join()
@@ -65,5 +67,6 @@ class Reloader:
     def _watch(self, changes: Any) -> None:
         for changed in changes:
             logger.info("%r changed, so the worker restarts", os.path.relpath(min(p for _, p in changed)))
-            self._supervisor.stop()
-            self._changed.set()
+            with self._switching:
+                self._changed.set()
+                self._supervisor.stop()

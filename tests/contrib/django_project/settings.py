@@ -9,7 +9,7 @@ INSTALLED_APPS = ["shop", "jobkeep.contrib.django", *(["django_tasks"] if django
 DATABASES = {
     "default": {"ENGINE": "django.db.backends.postgresql", **json.loads(os.environ["SHOP_DATABASE"])}
 }
-JOBKEEP = {"SCHEMA": "shop jobs"}
+JOBKEEP = {"SCHEMA": "shop jobs", "DIRECT_URL": os.environ["SHOP_DIRECT_URL"]}
 _BACKEND = "jobkeep.contrib.django.backend.JobkeepBackend"
 TASKS = {
     "default": {"BACKEND": _BACKEND, "QUEUES": ["default", "mail"]},

@@ -38,6 +38,7 @@ class DjangoApp(App):
         self.alias: str = given.get("DATABASE", DEFAULT_DB_ALIAS)
         if self.alias not in connections:
             raise ImproperlyConfigured(f"JOBKEEP['DATABASE'] is {self.alias!r}, which is not in DATABASES")
+        self._name_in_settings = connections[self.alias].settings_dict["NAME"]
         super().__init__(**{name.lower(): value for name, value in given.items() if name != "DATABASE"})
         self.database = DjangoDatabase(self)
         self.more_queues: set[str] = set()
@@ -55,6 +56,16 @@ class DjangoApp(App):
             escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
             params["options"] = f"{params.get('options', '')} -c role={escaped}".strip()
         return make_conninfo(**params)
+
+    @property
+    def direct_url(self) -> str | None:
+        """None under the test runner, since it would lead to the real database."""
+        is_renamed = connections[self.alias].settings_dict["NAME"] != self._name_in_settings
+        return None if is_renamed else self._direct_url
+
+    @direct_url.setter
+    def direct_url(self, url: str | None) -> None:
+        self._direct_url = url
 
     @property
     def backend(self) -> Backend:

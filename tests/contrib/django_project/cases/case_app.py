@@ -139,6 +139,11 @@ class Connections(WithWorker):
             from_outside("select pg_terminate_backend(%s, 10000)", first)
             assert tasks.backend_pid.enqueue().result(30) != first
 
+    def test_the_worker_command_uses_the_test_database(self):
+        tasks.open_account.enqueue(5)
+        call_command("jobkeep", "worker", "--until-idle", "--log-level=error")
+        assert Account.objects.get().balance == 5
+
     def test_a_child_process_uses_the_test_database(self):
         Account.objects.create()
         handle = tasks.count_in_child.using(max_attempts=1).enqueue()
