@@ -42,6 +42,9 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
             raise ArgumentError("a task takes cron or every, not both")
         if not isinstance(cron, str):
             raise ArgumentError(f"cron must be text such as '30 2 * * *', not {cron!r}")
+        if len(cron.split()) > 5:
+            # cronsim would take seconds, but then runs a daily job twice or never when the clock changes.
+            raise ArgumentError(f"cron {cron!r} has more than five fields; for seconds, use every=")
         zone = "UTC" if timezone is None else str(timezone)
         try:
             ZoneInfo(zone)

@@ -145,6 +145,49 @@ def test_tenants_take_turns_when_the_worker_is_the_bottleneck(app, watch, drain)
     assert "".join(watch.started) == "zabcabaa"
 
 
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        {"concurrency": 1},
+        {"concurrency": 1, "by": "tenant"},
+        {"concurrency": 4, "cost": "size", "by": "tenant"},
+        {"rate": 5, "per": 0.1},
+    ],
+)
+def test_one_services_backlog_does_not_starve_another_that_shares_its_limit(
+    app, another_app, workers, numbers
+):
+    async def call(tenant: str, size: int):
+        await asyncio.sleep(0.01 + jobkeep.current_job().id % 3 / 100)
+
+    limit = Limit(name="api", **numbers)
+    busy = app.task(name="busy", limit=limit)(call)
+    rare = another_app().task(name="rare", queue="rare", limit=limit)(call)
+    app.enqueue_many([busy.prepare("a", 1)] * 5000)
+    with workers(), workers(of=rare.app):
+        until(lambda: app.jobs.count(state="succeeded"))
+        rare.enqueue("a", 4).result(20)
+        done = app.jobs.count(state="succeeded")
+        until(lambda: app.jobs.count(state="succeeded") > done)
+    assert done < 2500
+
+
+def test_room_is_not_kept_for_a_service_that_has_gone(app, another_app, workers, sql):
+    release = threading.Event()
+    limit = Limit(concurrency=1, name="api")
+    busy = app.task(name="busy", limit=limit)(lambda: release.wait(30))
+    gone = another_app().task(name="gone", queue="gone", limit=limit)(lambda: None)
+    first, second = busy.enqueue(), busy.enqueue()
+    with workers():
+        until(lambda: first.get().state == "running")
+        with workers(of=gone.app):
+            gone.enqueue()
+            asked = "select from limit_key join gate on gate.id = next_gate where task = 'gone'"
+            until(lambda: sql.execute(asked).rowcount)
+        release.set()
+        assert second.result(30)
+
+
 @pytest.mark.parametrize("urgent_is_limited", [True, False])
 def test_priority_counts_between_limited_and_plain_jobs(app, watch, drain, urgent_is_limited):
     async def call(n: int):

@@ -51,6 +51,7 @@ def test_an_every_minute_job_keeps_its_pace_through_a_clock_change(zone, day, _)
         {"cron": "61 * * * *"},
         {"cron": "0 0 30 2 *"},
         {"cron": ""},
+        {"cron": "0 30 2 * * *"},
         {"cron": 5},
         {"cron": "@daily", "timezone": "Europe"},
         {"cron": "@daily", "timezone": "Mars/Olympus"},

@@ -114,6 +114,24 @@ def test_a_bulk_enqueue_gives_each_request_its_twin(app, echo):
     assert [job.args for job in app.jobs.list(limit=3)] == [{"value": 5}, {"value": 2}, {"value": 0}]
 
 
+def test_a_bulk_enqueue_by_arguments_finds_twins_inside_it_and_out(app, echo, transaction, is_blocked):
+    prepare = echo.using(unique=True, origin="tenant-7", priority=3).prepare
+    one, two = app.enqueue_many(map(prepare, (1, 2)))
+    assert (two.get().args, two.get().origin, two.get().priority) == ({"value": 2}, "tenant-7", 3)
+    assert echo.using(unique=True).enqueue(1) == one
+    three, again, known = app.enqueue_many(map(prepare, (3, 3, 2)))
+    assert (again, known) == (three, two)
+    first, second = transaction(), transaction()
+    uncommitted = app.enqueue_many(map(prepare, (4, 5)), connection=first)
+    with ThreadPoolExecutor() as pool:
+        later = pool.submit(app.enqueue_many, map(prepare, (5, 4)), connection=second)
+        until(lambda: is_blocked(second))
+        first.commit()
+        assert later.result(30) == uncommitted[::-1]
+    assert second.execute("show lock_timeout").fetchone() == ("0",)
+    assert app.jobs.count() == 5
+
+
 @pytest.mark.parametrize("option", ["unique", "once", "debounce"])
 def test_bulk_enqueues_that_share_keys_in_opposite_order_do_not_deadlock(app, echo, transaction, option):
     def options(key):

@@ -200,7 +200,9 @@ create table jobkeep.limit_key (
     holder bigint, -- the job that has an ordered key
     concurrency numeric, -- set at run time, over the task's own
     rate numeric,
-    held_until timestamptz
+    held_until timestamptz,
+    next_gate uuid, -- one that was refused, and gets the next room
+    next_until timestamptz -- when it loses that right, if no worker has come for it
 ) with (fillfactor = 50);
 create index on jobkeep.limit_key (holder) where holder is not null;
 

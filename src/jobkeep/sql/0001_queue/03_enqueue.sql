@@ -47,9 +47,15 @@ end $$;
 -- Any jobs. `request.jobs` has the options for each line of the payload, or one set for all of them.
 -- Gives their ids in order, or {"closed": bundle}: an error would abort the caller's transaction.
 create function jobkeep._enqueue(request jsonb, payload text) returns json language plpgsql as $$
+declare
+    ids json;
 begin
     if strpos(payload, e'\n') = 0 then
         return jobkeep._insert_jobs(request, payload);
+    end if;
+    ids := jobkeep._insert_if_all_new(request, payload);
+    if ids is not null then
+        return ids;
     end if;
     loop
         begin
@@ -107,7 +113,7 @@ begin
             coalesce(g.run_at, moment + jobkeep._seconds(coalesce(g.debounce, g.delay, 0))) as due,
             case when g.once is not null then null
                 when g.unique_key is not null then jobkeep._key(g.task, 'k' || g.unique_key)
-                when coalesce(g.unique_args, t.unique_args) then jobkeep._key(g.task, 'a' || line::jsonb::text)
+                when coalesce(g.unique_args, t.unique_args) then jobkeep._arguments_key(g.task, line)
             end as unique_hash
         from given g left join jobkeep.task t on t.name = g.task
         order by place

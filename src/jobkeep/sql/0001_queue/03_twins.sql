@@ -1,3 +1,44 @@
+-- jsonb's text is the same however the arguments were ordered and spaced.
+create function jobkeep._arguments_key(task text, args text) returns uuid language sql stable as $$
+    select jobkeep._key(task, 'a' || args::jsonb::text)
+$$;
+
+-- Inserts a batch of alike jobs that are unique by their arguments, on the bet that none has a twin:
+-- that needs no sort and no look before each insert. Null, with nothing written, for any other batch.
+create function jobkeep._insert_if_all_new(request jsonb, payload text) returns json language plpgsql
+set lock_timeout = '10ms' as $$
+declare
+    moment timestamptz := clock_timestamp();
+    options jsonb := request->'jobs'->0;
+    task_name text := options->>'task';
+    queue_name text := options->>'queue';
+    job_rank integer := -(options->'priority')::integer;
+    job_origin text := coalesce(options->>'origin', request->>'origin');
+    ids json;
+begin
+    if jsonb_array_length(request->'jobs') > 1 or request ?| '{limits,member_of}'
+        or queue_name is null or job_rank is null
+        or options - '{task,queue,priority,origin}'::text[] <> '{"unique_args": true}'
+    then
+        return null;
+    end if;
+    begin
+        with inserted as (
+            insert into jobkeep.job
+                (enqueued_at, scheduled_for, state, rank, size, task, queue, args, origin, unique_key)
+            select moment, moment, 'ready', job_rank, octet_length(line), task_name, queue_name, line::json,
+                job_origin, jobkeep._arguments_key(task_name, line)
+            from (select string_to_table(payload, e'\n') as line) lines
+            returning id
+        )
+        select array_to_json(array_agg(id)) into ids from inserted;
+    exception when unique_violation or lock_not_available then
+        return null;
+    end;
+    perform jobkeep._notify(array[queue_name]);
+    return ids;
+end $$;
+
 -- Puts the ids of the jobs that already have these keys in the places of those that were not inserted.
 create function jobkeep._match_twins(request jsonb, payload text, ids bigint[], places integer[],
     unique_keys uuid[], once_keys uuid[]) returns bigint[] language plpgsql as $$

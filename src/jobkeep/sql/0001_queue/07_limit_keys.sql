@@ -55,6 +55,42 @@ begin
     return k;
 end $$;
 
+-- A worker takes back the slots that it frees in the same trip, so on a shared key its backlog would
+-- starve the tasks and queues of other workers. Of the gates that a key refuses, the first in line asks.
+create function jobkeep._ask_for_room(k jobkeep.limit_key, g jobkeep.gate) returns void language plpgsql as $$
+begin
+    if k.next_gate = g.id and k.next_until is null then
+        return;
+    end if;
+    update jobkeep.limit_key set next_gate = g.id, next_until = null
+    where id = k.id and (
+        select (rank, turn, head) < (g.rank, g.turn, g.head) from jobkeep.gate where id = k.next_gate and id <> g.id
+    ) is not true;
+end $$;
+
+-- When to look again, if this gate must leave the key's room to the one that asked for it.
+create function jobkeep._give_way(k jobkeep.limit_key, g jobkeep.gate) returns timestamptz language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    asker jobkeep.gate;
+begin
+    if k.running >= k.concurrency or k.used >= k.rate or k.next_until <= moment then
+        return null;
+    end if;
+    select * into asker from jobkeep.gate where id = k.next_gate;
+    if not found or asker.blocked_on <> k.id or (asker.task, asker.queue) = (g.task, g.queue)
+        or (asker.rank, asker.turn, asker.head) > (g.rank, g.turn, g.head)
+    then
+        return null;
+    elsif asker.blocked_on = k.id then
+        return moment + interval '1 second'; -- its job is heavy, and needs more room still
+    elsif k.next_until is null then
+        update jobkeep.limit_key set next_until = moment + interval '1 second' where id = k.id;
+        perform jobkeep._notify(array[asker.queue]);
+    end if;
+    return moment + interval '0.1 seconds';
+end $$;
+
 create function jobkeep._release_slots(endings jobkeep._ending[], stopped bigint[]) returns void
 language plpgsql as $$
 declare

@@ -54,11 +54,15 @@ declare
     to_id bigint := coalesce(before_id, 9223372036854775807);
     in_order record;
     out_of_turn boolean := false;
+    refusals integer := 0;
     parks boolean;
     j record;
 begin
     for i in 1 .. n loop
         k := jobkeep._current_key(g.keys[i], limits->(i - 1), g.key_texts[i]);
+        if k.next_gate <> g.id and k.held_until is null then
+            k.held_until := jobkeep._give_way(k, g);
+        end if;
         keys[i] := k;
         job_slots := job_slots || jsonb_build_object(k.id, 1);
         if k.held_until is not null then
@@ -110,7 +114,8 @@ begin
             taken[i] := case when weighted then taken[i] else cardinality(ids) end;
             update jobkeep.limit_key
             set running = running + taken[i], holder = case when id = g.ordered_key then ids[1] else holder end,
-                used = used + case when k.rate is null then 0 else taken[i] end
+                used = used + case when k.rate is null then 0 else taken[i] end,
+                next_gate = null, next_until = null
             where id = k.id;
             if k.rate is not null and taken[i] > 0 then
                 insert into jobkeep.limit_use
@@ -125,7 +130,7 @@ begin
         delete from jobkeep.gate where id = g.id;
         return;
     end if;
-    for i in 1 .. n loop
+    for i in reverse n .. 1 loop
         k := keys[i];
         costs[i] := case when weighted then jobkeep._cost(limits->(i - 1), j.args) else 1 end;
         if k.held_until is not null or not jobkeep._fits(k.running + taken[i], costs[i], k.concurrency) then
@@ -140,8 +145,14 @@ begin
             continue;
         end if;
         blocker := i;
-        exit;
+        refusals := refusals + 1;
     end loop;
+    if ids is null and refusals = 1 then
+        k := keys[blocker];
+        if k.held_until is null and k.id is distinct from g.ordered_key then
+            perform jobkeep._ask_for_room(k, g);
+        end if;
+    end if;
     has_more := blocker is null and j.id > ids[cardinality(ids)];
 
     -- A limit without `by` can stop any number of another limit's gates, too many to open at every release.
