@@ -1,0 +1,35 @@
+"""Finds the errors in a run's logs that its faults do not explain."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+_ERROR = re.compile(
+    r"\b(?:ERROR|FATAL|PANIC|CRITICAL)\b.*|^\w*(?:Warning|Exception ignored).*|Fatal Python.*"
+)
+_EXPECTED = re.compile(
+    "|".join(
+        [
+            "failed for good: Fail$",
+            "the worker cannot start: (cannot reach the database|the connection was lost)",
+            "the database system is (starting up|shutting down|in recovery mode|not yet accepting)",
+            "connection to client lost",
+            "terminating connection due to (administrator command|idle-in-transaction timeout)",
+            "terminating walreceiver process",
+            "could not (connect to the primary server|receive data from WAL|send data to WAL)",
+            "could not send end-of-streaming message",
+            "canceling statement due to lock timeout",
+            "canceling autovacuum task",
+            "or one of its jobs is locked|a job to hand back is locked",
+        ]
+    )
+)
+
+
+def unexplained(logs: Path) -> list[str]:
+    found: Counter[str] = Counter()
+    for path in sorted(logs.iterdir()):
+        for line in path.read_text(errors="replace").splitlines():
+            if (error := _ERROR.search(line)) and not _EXPECTED.search(line):
+                found[f"{path.name}: {re.sub(r'[0-9]+', 'N', error[0])[:200]}"] += 1
+    return [f"{text} ({times} times)" for text, times in found.most_common()]

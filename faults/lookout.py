@@ -1,0 +1,40 @@
+"""Reads the primary ten times a second: the workers' heartbeats, and how far the claim tokens have got."""
+
+import contextlib
+import threading
+import time
+from datetime import datetime
+
+import psycopg
+
+from faults.ledger import Ledger, Mark
+from faults.servers import Servers
+
+
+class Lookout:
+    def __init__(self, servers: Servers, ledger: Ledger) -> None:
+        self._servers = servers
+        self._ledger = ledger
+        self._closed = threading.Event()
+        self.beats: dict[int, datetime] = {}  # by process id
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        while not self._closed.wait(0.1):
+            with (
+                contextlib.suppress(psycopg.OperationalError),
+                psycopg.connect(self._servers.url, autocommit=True) as connection,
+            ):
+                while not self._closed.wait(0.1):
+                    self._look(connection)
+
+    def _look(self, connection: psycopg.Connection) -> None:
+        at, wall = time.monotonic(), time.time()
+        (claim,) = connection.execute("select last_value from jobkeep.claim_token").fetchone()
+        self._ledger.add(Mark(at, wall, claim))
+        self.beats = dict(connection.execute("select pid, beat_at from jobkeep.worker").fetchall())
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()

@@ -1,0 +1,61 @@
+"""The kinds of job, and what each should come to. The tasks act on this, and the checker judges by it."""
+
+from faults.ledger import Offer
+
+# Kind: (jobs in a batch, how often it is drawn). Each kind but `bundle` is the name of its task.
+BULK = {
+    "plain": (500, 22),
+    "threaded": (200, 5),
+    "delayed": (100, 4),
+    "unstorable": (50, 3),
+    "bundle": (200, 10),
+    "chained": (40, 4),
+    "unique": (25, 8),
+    "once": (25, 4),
+    "limited": (50, 6),
+    "ordered": (10, 3),
+    "in_child": (2, 2),
+}
+# Kind: (jobs in a batch, seconds between batches). These take time, so every fault finds some under way.
+TIMED = {
+    "witness": (3, 0.25),
+    "resuming": (2, 1.0),
+    "exactly_once": (1, 1.0),
+    "completing": (1, 1.0),
+    "rated": (40, 8.0),
+}
+
+RESUMING_ITEMS = 60
+EFFECTS = {"exactly_once": 30, "completing": 1}
+UNIQUE_KEYS = 200
+TENANTS, AT_ONCE = 4, 3
+RATE, PER_SECONDS = 45, 3.0
+TICK_SECONDS = 2
+
+
+def fails(task: str, n: int) -> bool:
+    return task in ("plain", "threaded", "member") and n % 499 == 7
+
+
+def fails_at_first(task: str, n: int) -> bool:
+    return task in ("plain", "threaded", "member") and n % 199 == 3 and not fails(task, n)
+
+
+def adds_a_member(n: int) -> bool:
+    return n % 50 == 0
+
+
+def dirty_text(n: int) -> str:
+    return f"a\0{n}\ud800é\\u0000"
+
+
+def cleaned_text(n: int) -> str:
+    return f"a{n}é\\u0000"
+
+
+def jobs_of(offer: Offer) -> list[tuple[str, int]]:
+    """The task and number of every job that follows from an offer, if it commits."""
+    if offer.kind != "bundle":
+        return [(offer.kind, n) for n in offer.numbers]
+    added = [("added", n) for n in offer.numbers if adds_a_member(n)]
+    return [*(("member", n) for n in offer.numbers), *added, ("then", offer.first)]
