@@ -42,7 +42,8 @@ select n, at, at, at + interval '40 ms', at + interval '90 ms',
     case when n %% 20 = 0 then n / 2000 + 1 end,
     case when n %% 100 = 1 then array[json_build_object('attempt', 1, 'at', at,
         'type', case when n / 800 %% 2 = 0 then 'TimeoutError' else 'ValueError' end,
-        'message', 'user ' || n || ' got no answer', 'traceback', repeat('  File "tasks.py", line 12', 30))] end
+        'message', 'user ' || n || ' got no answer',
+        'traceback', repeat('  File "tasks.py", line 12', 30))] end
 from (select generate_series(1, %(jobs)s::bigint) as n) numbers,
     lateral (select now() - (1 - n::float8 / %(jobs)s) * interval '7 days' - interval '2 s' as at) times
 """
@@ -225,6 +226,8 @@ def main() -> None:
             browser = Browser(server.link)
             time_pages(app, browser)
             time_worker(cluster.url, connection, browser, seconds)
+            if seconds < 1:
+                print("Rounds this short say nothing about the cost: run it without --quick.")
 
 
 if __name__ == "__main__":

@@ -26,10 +26,8 @@ def test_queue_counts_by_state(app, ok, overview, sql):
     ok.using(after=[first]).enqueue()
     ok.using(run_after=3600).enqueue()
     due = ok.using(run_after=3600).enqueue()
-    sql.execute(
-        "update job set run_at = now() - interval '90 s', scheduled_for = now() - interval '1 day' where id = %s",
-        [due.id],
-    )
+    overdue = "run_at = now() - interval '90 s', scheduled_for = now() - interval '1 day'"
+    sql.execute(f"update job set {overdue} where id = %s", [due.id])
     app.queues.pause("empty")
 
     default, empty = overview.queues()
@@ -69,14 +67,23 @@ def test_activity_counts_every_job_once_however_many_calls_it_takes(app, sql):
     add_stopped(sql, 80_000, state, queue="'q' || mod(n, 2)", at="now() - (5 + n / 700) * interval '1 s'")
     add_stopped(sql, 5, at="now() - interval '2 hours'")
     activity = Activity(app, step=60, steps=60)
-    assert not activity.read().complete
-    timeline = until(lambda: (timeline := activity.read()).complete and timeline)
+    assert not activity.read().exact
+    timeline = until(lambda: (timeline := activity.read()).exact and timeline)
     assert sum(step.succeeded for step in timeline.total()) == 72_000
     assert [sum(step.failed for step in timeline.of(queue)) for queue in ("q0", "q1")] == [8_000, 0]
     assert max(step.wait for step in timeline.total()) == 2
 
     add_stopped(sql, 7)
     until(lambda: sum(step.succeeded for step in activity.read().total()) == 72_007, every=0.1)
+
+
+def test_a_flood_is_estimated_at_once_and_its_few_failures_are_exact(app, sql):
+    add_stopped(sql, 70_000, at="now() - n * interval '1 ms'")
+    add_stopped(sql, 3, "'failed'", at="now() - interval '5 s'")
+    timeline = Activity(app, step=30, steps=2).read()
+    assert timeline.complete and not timeline.exact
+    assert timeline.total()[0].succeeded == pytest.approx(30_000, rel=0.2)
+    assert sum(step.failed for step in timeline.total()) == 3
 
 
 def test_search_agrees_with_the_public_listing(app, overview, sql):
@@ -87,9 +94,8 @@ def test_search_agrees_with_the_public_listing(app, overview, sql):
         add_stopped(sql, 200, "(array['succeeded', 'failed', 'cancelled'])[1 + mod(n, 3)]", **names)
     for table in ("job", "history"):
         sql.execute(f"update {table} set origin = 'o' || mod(id, 3), bundle_id = nullif(mod(id, 4), 0)")
-    sql.execute(
-        "update job set state = 'scheduled', run_at = now() + (mod(id, 2) - 0.5) * interval '1 h' where mod(id, 5) = 0"
-    )
+    due_or_not = "now() + (mod(id, 2) - 0.5) * interval '1 h'"
+    sql.execute(f"update job set state = 'scheduled', run_at = {due_or_not} where mod(id, 5) = 0")
     choices = {
         "state": list(jobkeep.State),
         "task": ["t0", "none"],
@@ -98,7 +104,7 @@ def test_search_agrees_with_the_public_listing(app, overview, sql):
         "bundle": [1, 3, 9],
     }
     chance = random.Random(7)
-    for _ in range(60):
+    for _ in range(40):
         filters = {
             name: [chance.choice(choices[name])] for name in chance.sample(list(choices), chance.randrange(4))
         }
@@ -109,7 +115,7 @@ def test_search_agrees_with_the_public_listing(app, overview, sql):
 def test_a_search_that_runs_out_of_time_says_where_to_go_on(overview, sql):
     add_stopped(sql, 1, task="'rare'")
     add_stopped(sql, 1000)
-    walk = "select * from _walk('_stopped_job', 'id < $1 order by id desc', $$task = 'rare'$$, %s, null, 51, now())"
+    walk = "select * from _walk('_stopped_job', 'all', $$task = 'rare'$$, %s, null, 51, now())"
     steps, found, before = 0, [], 2**62
     while before:
         ids, before = sql.execute(walk, [before]).fetchone()

@@ -45,13 +45,19 @@ def select(visit: Visit) -> dict[str, object]:
         return {"title": f"Nothing to {action}", "detail": f"No job that matches can be {done.lower()}."}
     return {
         "title": f"{verb} {counted(selection.count, 'job')}?",
-        "detail": detail,
+        "detail": f"{_scope(visit)} {detail}",
         "confirm": f"{verb} {counted(selection.count, 'job')}",
         "done": done,
         "danger": action != "retry",
         "count": selection.count,
         "apply": url("apply", selection=selection.token, **visit.given_filters()),
     }
+
+
+def _scope(visit: Visit) -> str:
+    phrases = {"cause": "this cause", "retrying": "a retry ahead"}
+    filters = [phrases.get(name, f"{name} “{value[:60]}”") for name, value in visit.given_filters().items()]
+    return f"Those with {' and '.join(filters)}." if filters else "No filter is set: this is for all queues."
 
 
 def apply(visit: Visit) -> object:

@@ -36,7 +36,7 @@ MEASURES = (
 
 def chart(measure: Measure, steps: Sequence[Step], step_seconds: int, span: str) -> Html:
     values = _values(measure, steps, step_seconds)
-    top = _round_up(max(values.values(), default=0))
+    top = _round_up(max(values.values(), default=0), is_time=measure.kind == "wait")
     hover = (
         tag(
             "rect",
@@ -49,7 +49,9 @@ def chart(measure: Measure, steps: Sequence[Step], step_seconds: int, span: str)
     )
     grid = tag("path.grid", d="".join(f"M-1 {y}H{len(steps)}" for y in (0, _HEIGHT // 2, _HEIGHT)))
     figure = measure.spell(measure.of(steps[-_RECENT_STEPS:]))
-    unit = f"{measure.unit}, last {words.duration(_RECENT_STEPS * step_seconds).removeprefix('1 ')}"
+    unit = f"{measure.unit} in the last {words.duration(_RECENT_STEPS * step_seconds)}".replace(
+        " 1 min", " minute"
+    )
     return tag(
         f"figure.card.chart.{measure.kind}",
         tag(
@@ -66,11 +68,15 @@ def chart(measure: Measure, steps: Sequence[Step], step_seconds: int, span: str)
     )
 
 
-def sparkline(measure: Measure, steps: Sequence[Step], step_seconds: int) -> Html:
-    values = _values(measure, steps, step_seconds)
+def sparkline(measure: Measure, steps: Sequence[Step]) -> Html:
+    values = {
+        index // 2: measure.of(steps[index : index + 2])
+        for index in range(0, len(steps), 2)
+        if steps[index].seconds
+    }
     top = max(values.values(), default=0)
     figure = measure.of(steps[-_RECENT_STEPS:])
-    drawing = _svg(len(steps), measure.title, _shape(measure, values, top or 1))
+    drawing = _svg(len(steps) // 2, measure.title, _shape(measure, values, top or 1))
     text = tag("span", measure.spell(figure)) if figure else tag("span.faint", "–")
     return tag(f"div.spark.{measure.kind if figure else 'quiet'}", drawing, text)
 
@@ -119,7 +125,10 @@ def _svg(width: int, label: str, *content: Html) -> Html:
     return tag("svg", content, viewBox=box, preserveAspectRatio="none", role="img", aria_label=label)
 
 
-def _round_up(value: float) -> float:
+def _round_up(value: float, is_time: bool) -> float:
+    for seconds in (86400, 3600, 60):
+        if is_time and value > seconds:
+            return math.ceil(value / seconds / 2) * 2 * seconds
     if value <= 0:
         return 1
     unit: float = 10 ** math.floor(math.log10(value))

@@ -47,7 +47,7 @@ def page(visit: Visit) -> Page:
         "Time shown", ((name, url("", queue=chosen, window=name), name == window) for name in WINDOWS)
     )
     back = chosen and tag("a.button", "All queues", href=url("", window=window))
-    rows = ((queue.name, _row(visit, queue, timeline, window, step)) for queue in shown)
+    rows = ((queue.name, _row(visit, queue, timeline, window)) for queue in shown)
     content = [
         heading("Overview" if chosen is None else [tag("span.muted", "Queue "), chosen], back, windows),
         tag("div.notices", _notices(visit, shown)),
@@ -59,7 +59,7 @@ def page(visit: Visit) -> Page:
             "Counts with ~ are estimated from a sample. "
             if any(queue.estimated for queue in shown)
             else None,
-            None if timeline.complete else "The charts are still counting older jobs.",
+            None if timeline.exact else "So many jobs have ended that the charts are estimates for now.",
         ),
     ]
     return Page(chosen or "Overview", content, refresh="live" if timeline.complete else "soon")
@@ -115,7 +115,7 @@ def _tiles(visit: Visit, queues: list[QueueStats], chosen: str | None) -> Iterat
         yield tile("failed", f"{failed:,}{'+' if failed == STOPPED_CAP else ''}", note, url("failures"))
 
 
-def _row(visit: Visit, queue: QueueStats, timeline: Timeline, window: str, step: int) -> list[Content]:
+def _row(visit: Visit, queue: QueueStats, timeline: Timeline, window: str) -> list[Content]:
     def count(state: str) -> Html:
         jobs = getattr(queue, state)
         return jobs_link(depth(jobs, queue.estimated), state=state, queue=queue.name) if jobs else NOTHING
@@ -131,7 +131,7 @@ def _row(visit: Visit, queue: QueueStats, timeline: Timeline, window: str, step:
         NOTHING if queue.oldest_ready_seconds is None else words.duration(queue.oldest_ready_seconds),
         count("running"),
         count("scheduled"),
-        *(sparkline(measure, timeline.of(queue.name), step) for measure in MEASURES),
+        *(sparkline(measure, timeline.of(queue.name)) for measure in MEASURES),
         visit.pause_button(queue.name, queue.paused),
     ]
 

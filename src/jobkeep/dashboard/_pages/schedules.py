@@ -34,7 +34,7 @@ def page(visit: Visit) -> Page:
 def _row(schedule: Schedule) -> list[Content]:
     rule: Content = f"every {words.duration(schedule.every or 0)}"
     if schedule.cron:
-        rule = [tag("code", schedule.cron), tag("div.faint", schedule.timezone or "UTC")]
+        rule = [tag("code", schedule.cron), tag("div.faint.zone", schedule.timezone or "UTC")]
     last_job = NOTHING
     if schedule.last_state:
         last_job = tag("a", badge(schedule.last_state), href=url("job", id=schedule.last_job))

@@ -71,6 +71,7 @@ async function refresh(forced) {
       if (turn !== latest) return;
       if (forced || !isBusy()) {
         morph(main, fresh);
+        nameButtons();
         document.title = title;
         shownAt = new Date();
       }

@@ -31,39 +31,43 @@ language sql stable as $$
         where state = wanted and queue = queue_name and rank >= r.rank order by rank, id limit 50) heads
 $$;
 
--- Counts are exact up to a cap for each state of a queue. Past it they come from 400 evenly spaced
+-- Counts are exact up to a cap for each state of a queue. Past it they come from 250 evenly spaced
 -- pages of the table, unless `exact` is set.
 create function jobkeep._queue_stats(request jsonb) returns json language plpgsql stable as $$
 declare
     pages bigint := pg_relation_size('jobkeep.job') / current_setting('block_size')::integer;
-    stride bigint := pages / 400 + 1;
+    stride bigint := pages / 250 + 1;
     states jobkeep.state[];
     queues text[];
     cap bigint;
 begin
     select array_agg(state), array_agg(queue) into states, queues from jobkeep._live_groups();
-    if not (request->'exact')::boolean and stride > 2 then
-        cap := least(greatest(50000 / cardinality(states), 200), 10000);
+    if not (request->'exact')::boolean and stride > 3 then
+        cap := least(greatest(80000 / cardinality(states), 200), 20000);
     end if;
     return (
-        with seen as materialized (
-            select g.state, g.queue collate "C" as queue, counts.*
-            from unnest(states, queues) g (state, queue), lateral (
-                select task, run_at > now() is true as later, attempt > 0 and errors is not null as erred,
-                    count(*) as jobs, min(greatest(scheduled_for, run_at, started_at)) as since
-                from (select * from jobkeep.job where state = g.state and queue = g.queue collate "C"
-                    order by rank, id limit cap) j
-                group by 1, 2, 3) counts
-        ), deep as materialized (
-            select state, queue from seen group by 1, 2 having sum(jobs) >= cap
-        ), sampled as materialized (
+        with sampled as materialized (
             select state, queue, task, run_at > now() is true as later, attempt > 0 and errors is not null as erred,
                 count(*) * stride as jobs, min(greatest(scheduled_for, run_at, started_at)) as since
             from generate_series(stride / 2, pages, stride) page, lateral (
                 select * from jobkeep.job
                 where ctid >= format('(%s,0)', page)::tid and ctid < format('(%s,0)', page + 1)::tid offset 0) j
-            where exists (select from deep)
+            where cap is not null
             group by 1, 2, 3, 4, 5
+        ), bounds as materialized (
+            -- Where the sample is plainly past the cap, a look at the head of the line is enough.
+            select state, queue, case when sum(jobs) > greatest(2 * cap, 200 * stride) then 200 else cap end as most
+            from (select state, queue collate "C" from unnest(states, queues) u (state, queue)) g
+            left join sampled using (state, queue) group by 1, 2
+        ), seen as materialized (
+            select g.state, g.queue, counts.* from bounds g, lateral (
+                select task, run_at > now() is true as later, attempt > 0 and errors is not null as erred,
+                    count(*) as jobs, min(greatest(scheduled_for, run_at, started_at)) as since
+                from (select * from jobkeep.job where state = g.state and queue = g.queue
+                    order by rank, id limit g.most) j
+                group by 1, 2, 3) counts
+        ), deep as materialized (
+            select state, queue from seen join bounds using (state, queue) group by 1, 2, most having sum(jobs) >= most
         ), merged as (
             select state, queue, task, erred, max(jobs) as jobs, min(since) as since,
                 state in ('ready', 'held') or (state = 'scheduled' and not later) as ready
@@ -105,46 +109,35 @@ create function jobkeep._stopped_counts(request jsonb) returns json language sql
     from unnest('{succeeded,failed,cancelled}'::jobkeep.state[]) wanted
 $$;
 
--- Counts the jobs that ended in a stretch of time, by queue and by step of `step` seconds. It starts
--- at the stretch's end and stops early on a great many: `since` in the answer is how far back it got.
--- Times are microseconds. Without `until`, the end is a moment ago, which leaves time for commits.
+create function jobkeep._microseconds(request jsonb) returns json language sql as $$
+    select to_json((extract(epoch from clock_timestamp()) * 1000000)::bigint)
+$$;
+
+-- Counts the jobs that ended in `state` from `since` to `until`, by queue and by `step`, all in
+-- microseconds. It starts at the end and stops after `most` jobs: its `since` is how far back it got.
 create function jobkeep._activity(request jsonb) returns json language plpgsql stable as $$
 declare
-    origin constant timestamptz := 'epoch';
-    most constant integer := 60000;
-    step interval := jobkeep._seconds((request->'step')::integer);
-    until timestamptz := coalesce(origin + (request->>'until' || ' us')::interval, now() - interval '1 second');
-    since timestamptz := greatest(origin + (request->>'since' || ' us')::interval,
-        until - jobkeep._seconds((request->'seconds')::integer));
-    wanted jobkeep.state;
-    part record;
-    counts jsonb := '[]';
+    zero constant timestamptz := 'epoch';
+    step interval := (request->>'step') || ' us';
+    since timestamptz := zero + (request->>'since' || ' us')::interval;
+    until timestamptz := zero + (request->>'until' || ' us')::interval;
+    wanted jobkeep.state := request->>'state';
+    most integer := request->'most';
 begin
-    -- Failures seldom reach the bound, but if they do, successes must not be counted further back.
-    since := coalesce((
-        select finished_at from jobkeep.history where state = 'failed' and finished_at >= since and finished_at < until
-        order by finished_at desc offset most limit 1), since);
-    foreach wanted in array '{succeeded,failed}'::jobkeep.state[] loop
-        select sum(jobs) as jobs, min(earliest) as earliest, jsonb_agg(jsonb_build_array(queue, wanted,
-            date_part('epoch', start)::bigint, jobs, greatest(date_part('epoch', wait), 0))) as counts
-        into part
+    return (
+        select json_build_object(
+            'since', (extract(epoch from case when sum(jobs) >= most then min(earliest) else since end) * 1000000)::bigint,
+            'counts', coalesce(json_agg(json_build_array(queue, (extract(epoch from start) * 1000000)::bigint, jobs,
+                greatest(date_part('epoch', wait), 0))), '[]'))
         from (
-            select queue, date_bin(step, finished_at, origin) as start, count(*) as jobs,
-                min(finished_at) as earliest, max(wait) as wait
+            select queue, date_bin(step, finished_at, zero) as start, count(*) as jobs, min(finished_at) as earliest,
+                max(wait) as wait
             from (
                 select queue, finished_at,
                     case when errors is null and checkpoint is null then started_at - scheduled_for end as wait
                 from jobkeep.history where state = wanted and finished_at >= since and finished_at < until
-                order by finished_at desc
-                fetch first (case when wanted = 'succeeded' then most else 2 * most end) rows with ties) ended
-            group by 1, 2) steps;
-        counts := counts || coalesce(part.counts, '[]');
-        if wanted = 'succeeded' and part.jobs >= most then
-            since := part.earliest;
-        end if;
-    end loop;
-    return json_build_object('counts', counts, 'since', (extract(epoch from since) * 1000000)::bigint,
-        'until', (extract(epoch from until) * 1000000)::bigint);
+                order by finished_at desc fetch first (most) rows with ties) ended
+            group by 1, 2) steps);
 end $$;
 
 -- With each worker, the `jobs` that it has been running longest.

@@ -72,7 +72,7 @@ begin
         ), counted as materialized (
             -- The large groups share one allowance of rows to read.
             select cause, cap, case when failed < 100 then failed else jobkeep._count_cause(cause, cap) end as failed
-            from glanced, (select greatest(60 / greatest(count(*), 1) * 1000, 200) as cap from glanced where failed = 100) a
+            from glanced, (select greatest(160 / greatest(count(*), 1) * 100, 200) as cap from glanced where failed = 100) a
         )
         select coalesce(json_agg(json_build_object(
             'cause', lpad(to_hex(cause), 16, '0'), 'task', j.task, 'type', j.error->>'type',

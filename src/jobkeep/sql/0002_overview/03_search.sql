@@ -16,8 +16,9 @@ create view jobkeep._live_job as select *, null::timestamptz as finished_at from
 create view jobkeep._stopped_job as select *, null::timestamptz as run_at from jobkeep.history;
 
 -- Goes down one index in growing slices, and collects the ids that meet `condition`. `path` is the
--- WHERE and ORDER BY that select the index, with $1 for the id to stay below. It ends with `most` ids,
--- below `floor_id`, or at the deadline. `reached` is the lowest id looked at, or null if none is left.
+-- WHERE and ORDER BY that select the index, with $1 for the id to stay below, or 'all' for the primary key.
+-- It ends once it has `most` ids, below `floor_id`, or at the deadline.
+-- `reached` is the lowest id looked at, or null if none is left.
 create function jobkeep._walk(source regclass, path text, condition text, before_id bigint, floor_id bigint,
     most integer, deadline timestamptz, out ids bigint[], out reached bigint) language plpgsql stable as $$
 declare
@@ -28,15 +29,21 @@ begin
     reached := before_id;
     loop
         began := clock_timestamp();
-        execute format(
-            'select min(id) as last, count(*) as seen, (array_agg(id) filter (where %s))[:$3] as ids
-             from (select * from %s where %s limit $2) slice', condition, source, path)
-        into slice using reached, span, most;
+        execute format(case when path = 'all' then
+            -- A range of ids is read forwards, and twice as fast as the same number of rows.
+            'select top - $2 + 1 as last, (select array_agg(id) from %2$s
+                where id > top - $2 and id <= top and (%1$s) is true) as ids
+             from (select id as top from %2$s where id < $1 order by id desc limit 1) newest'
+        else
+            'select case when count(*) = $2 then min(id) end as last, array_agg(id) filter (where %s) as ids
+             from (select * from %s where %s limit $2) slice'
+        end, condition, source, path)
+        into slice using reached, span;
         ids := ids || slice.ids;
-        reached := case when slice.seen = span then slice.last end;
+        reached := case when slice.last > 0 then slice.last end;
         exit when reached is null or reached <= floor_id or cardinality(ids) >= most or clock_timestamp() > deadline;
         if clock_timestamp() - began < interval '8 ms' then
-            span := span * 3;
+            span := least(span * 3, 100000);
         end if;
     end loop;
 end $$;
@@ -63,7 +70,7 @@ begin
         execute format('select count(*) < 10000 from (select from jobkeep.job where %s limit 10000) j', narrow) into few;
     end if;
     -- No index has these in the order of their ids, so a few are sorted, and many are met soon enough.
-    return case when few then narrow || ' and id + 0 < $1 order by id + 0 desc' else 'id < $1 order by id desc' end;
+    return case when few then narrow || ' and id + 0 < $1 order by id + 0 desc' else 'all' end;
 end $$;
 
 -- The same among stopped jobs. A row comparison leaves the planner just the one index.
@@ -79,7 +86,7 @@ create function jobkeep._stopped_path(filters jsonb) returns text language sql s
             select format('%3$s and %1$I >= %2$L and (%1$I, id) < (%2$L, $1) order by %1$I desc, id desc', name, value, guard)
             from (values ('bundle_id', filters->'bundle'->>0, 'true'), ('origin', filters->'origin'->>0, 'true'),
                 ('state', nullif(filters->'state'->>0, 'succeeded'), $q$state <> 'succeeded'$q$)) k (name, value, guard)
-            where value is not null limit 1), 'id < $1 order by id desc')
+            where value is not null limit 1), 'all')
     end
 $$;
 
@@ -99,13 +106,13 @@ declare
 begin
     if path is not null then
         select * into ids, reached from jobkeep._walk('jobkeep._live_job', path, jobkeep._search_condition(filters),
-            before_id, null, most + 1, began + interval '60 ms');
+            before_id, null, most + 1, began + interval '100 ms');
     end if;
     path := jobkeep._stopped_path(filters);
     if path is not null then
         walked := jobkeep._walk('jobkeep._stopped_job', path,
             jobkeep._search_condition(case when filters ? 'id' then filters else filters - 'cause' end),
-            before_id, reached, most + 1, began + interval '90 ms');
+            before_id, reached, most + 1, greatest(began + interval '100 ms', clock_timestamp() + interval '20 ms'));
         ids := ids || walked.ids;
         reached := greatest(reached, walked.reached);
     end if;

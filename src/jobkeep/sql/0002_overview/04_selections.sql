@@ -69,6 +69,9 @@ begin
         call := jsonb_set(call, '{filters,state}', '["failed", "scheduled", "ready"]');
     end if;
     if taken.action = 'cancel' then
+        if request->'filters' ? 'bundle' and (request->'filters') - 'bundle' = '{}' then
+            call := call || '{"seal": true}'; -- as bundles.cancel does: no more members
+        end if;
         changed := jobkeep._cancel_jobs(call);
     elsif taken.action = 'delete' then
         changed := jobkeep._delete_jobs(call);
@@ -87,7 +90,7 @@ declare
     members bigint;
 begin
     -- The same locks in the same order as _delete_bundles. The last keeps new members out.
-    perform from jobkeep.job where bundle_id = wanted order by id for update;
+    perform jobkeep._lock_live(jsonb_build_object('bundle', array[wanted]));
     perform jobkeep._coordinate();
     set local lock_timeout = '50ms';
     perform from jobkeep.bundle where id = wanted for update;

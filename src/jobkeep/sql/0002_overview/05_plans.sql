@@ -9,6 +9,6 @@ begin
     ] loop
         execute format(
             'alter function jobkeep.%I set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off
-             set jit = off set max_parallel_workers_per_gather = 0', name);
+             set enable_incremental_sort = off set jit = off set max_parallel_workers_per_gather = 0', name);
     end loop;
 end $$;
