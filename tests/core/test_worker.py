@@ -179,7 +179,7 @@ def test_whatever_a_task_raises_the_worker_goes_on(app, kind):
 
 
 def test_a_task_that_attacks_the_loop(app):
-    @app.task(max_attempts=1)
+    @app.task(retry=0)
     async def exits_later():
         asyncio.get_running_loop().call_soon(sys.exit)
         await asyncio.sleep(0.01)
