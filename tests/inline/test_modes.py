@@ -220,3 +220,15 @@ def test_many_threads_enqueue_and_wait(app):
 
     with inline(app), ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda n: double.enqueue(n).result(30), range(300))) == list(range(0, 600, 2))
+
+
+def test_members_are_pruned_with_their_bundle(app):
+    @app.task
+    def member(): ...
+
+    with inline(app, now=NOON) as queue:
+        app.enqueue_bundle("b", [member.prepare(), member.using(run_after=timedelta(days=5)).prepare()])
+        queue.advance(timedelta(days=10))
+        assert app.jobs.prune() == 0
+        queue.advance(timedelta(days=3))
+        assert (app.jobs.prune(), app.bundles.list()) == (2, [])

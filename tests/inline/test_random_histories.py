@@ -43,7 +43,15 @@ def play(app, drain, seed):
         place = {target: index for index, target in enumerate(targets)}.get
         return [
             {
-                place(j.id): (j.state, j.args, j.result, j.attempt, place(j.bundle), len(j.errors))
+                place(j.id): (
+                    j.state,
+                    j.args,
+                    j.result,
+                    j.attempt,
+                    place(j.bundle),
+                    len(j.errors),
+                    not j.run_at,
+                )
                 for j in jobs
             },
             {place(b.id): (b.total, b.succeeded, b.failed, b.cancelled, b.finished) for b in found},

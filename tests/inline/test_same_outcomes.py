@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from itertools import pairwise
 
 import psycopg
@@ -455,3 +457,49 @@ def test_live_progress_brief_lists_and_restarts(queue):
     assert seen == [0, 1, 1, 0, 1]
     (brief,) = jobs.list(brief=True)
     assert (brief.args, brief.checkpoint, len(brief.errors), len(handle.get().errors)) == ({}, None, 1, 3)
+
+
+def test_a_cancelled_bundle_takes_no_more_members(queue):
+    refusals = []
+
+    @queue.app.task
+    def member():
+        queue.app.bundles.cancel(current_job().bundle)
+        try:
+            member.using(bundle=current_job().bundle).enqueue()
+        except jobkeep.BundleClosed as error:
+            refusals.append(error)
+
+    bundle = queue.app.enqueue_bundle("b", [member.prepare()])
+    queue.drain()
+    assert (len(refusals), bundle.wait(5).total, bundle.wait(5).cancelled) == (1, 1, 1)
+
+
+def test_a_deleted_job_keeps_its_slot_while_its_code_runs(queue):
+    events = []
+
+    @queue.app.task(limit=Limit(concurrency=1))
+    def limited(first):
+        if first:
+            queue.app.jobs.delete(id=current_job().id)
+            with contextlib.suppress(TimeoutError):
+                second.wait(0.5)
+        events.append(first)
+
+    _, second = limited.enqueue(True), limited.enqueue(False)
+    with queue.working():
+        second.wait(30)
+    assert events == [True, False]
+
+
+def test_a_decimal_cost_and_an_undeclared_limit(queue):
+    @queue.app.task(limit=Limit(rate=5, per=3600, cost="amount"))
+    def pay(amount: Decimal): ...
+
+    first, second = pay.enqueue(Decimal("4.5")), pay.enqueue(Decimal("0.6"))
+    with queue.working():
+        first.wait(30)
+        with pytest.raises(TimeoutError):
+            second.wait(0.2)
+    with pytest.raises(jobkeep.ArgumentError, match="misspelt"):
+        queue.app.limits.set("misspelt", rate=1)

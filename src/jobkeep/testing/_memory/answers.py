@@ -48,7 +48,8 @@ class Answers:
 
     def enqueue(self, request: Request, lines: list[bytes]) -> list[int] | dict[str, int]:
         for bundle_id in request.get("bundles", ()):
-            if self._store.outcome(bundle_id) or bundle_id not in self._store.bundles:
+            bundle = self._store.bundles.get(bundle_id)
+            if bundle is None or bundle.finished or bundle.sealed:
                 return {"closed": bundle_id}
         jobs = request["jobs"]
         if "member_of" in request:
@@ -108,9 +109,12 @@ class Answers:
     def paused(self, request: Request) -> list[str]:
         return sorted(self._store.lineup.paused)
 
-    def set_limit(self, request: Request) -> None:
+    def set_limit(self, request: Request) -> bool:
+        if "declared" not in request:
+            return False  # There is no worker that could have declared it.
         self._store.lineup.limits.change(request)
         self._store.lineup.reconsider()
+        return True
 
     def cancel_jobs(self, request: Request) -> int:
         found = self._store.find(request["filters"])
@@ -121,6 +125,9 @@ class Answers:
             else:
                 job.cancel_requested = True
                 self._stop(job.run, "cancel")
+        if "seal" in request:
+            for bundle in self._bundles({"filters": {"id": request["filters"]["bundle"], "finished": False}}):
+                bundle.sealed = True
         return len(jobs)
 
     def retry_jobs(self, request: Request) -> int:
@@ -131,7 +138,7 @@ class Answers:
             for job in early + stopped:
                 job.checkpoint = job.progress = None
         for job in early:
-            job.run_at = None
+            job.run_at = self._store.clock.now()
             self._store.lineup.add(job)
         self._store.revive(stopped)
         return len(early) + len(stopped)
@@ -160,7 +167,11 @@ class Answers:
 
     def prune_jobs(self, request: Request) -> dict[str, Any]:
         old = [job for job in self._store.find({"state": [request["state"]]}) if self._is_old(job, request)]
-        jobs = [job for job in old if not self._is_awaited(job.id) and not self._bundle_is_needed(job.bundle)]
+        jobs = [
+            job
+            for job in old
+            if not self._is_awaited(job.id) and not self._bundle_is_needed(job.bundle, request)
+        ]
         for job in jobs:
             self._store.forget(job)
         return {"removed": len(jobs), "next": None}
@@ -168,8 +179,7 @@ class Answers:
     def prune_rest(self, request: Request) -> float:
         with_members = {job.bundle for job in self._store.jobs.values()}
         for bundle in list(self._store.bundles.values()):
-            unused = bundle.id not in with_members and not self._bundle_is_needed(bundle.id)
-            if unused and self._is_old(bundle, request):
+            if bundle.id not in with_members and not self._bundle_is_needed(bundle.id, request):
                 del self._store.bundles[bundle.id]
         return 0.0
 
@@ -182,8 +192,10 @@ class Answers:
     def _is_awaited(self, target: int) -> bool:
         return any(self._may_still_run(job.id) for job in self._store.waiters(target))
 
-    def _bundle_is_needed(self, bundle_id: int | None) -> bool:
+    def _bundle_is_needed(self, bundle_id: int | None, request: Request) -> bool:
         bundle = self._store.bundles.get(bundle_id or 0)
         return bundle is not None and (
-            not bundle.finished or self._may_still_run(bundle.then_job) or self._is_awaited(bundle.id)
+            not self._is_old(bundle, request)
+            or self._may_still_run(bundle.then_job)
+            or self._is_awaited(bundle.id)
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict, deque
 from datetime import datetime
 from heapq import heappop, heappush
@@ -11,6 +12,8 @@ from msgspec import Struct, field
 
 from jobkeep.testing._memory.clock import Clock
 from jobkeep.testing._memory.rows import JobRow, canonical
+
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 
 
 class Key(Struct, eq=False):
@@ -53,8 +56,8 @@ def _key_text(value: object) -> str:
 def _cost(job: JobRow, spec: dict[str, Any]) -> float:
     if "cost" not in spec:
         return 1
-    cost = job.argument(spec["cost"], None)
-    return max(cost if type(cost) in (int, float) else spec.get("cost_default", 1), 0)
+    given = str(job.argument(spec["cost"], None))  # A Decimal is stored as a string.
+    return max(float(given if _NUMBER.fullmatch(given) else spec.get("cost_default", 1)), 0)
 
 
 def _exceeds(used: float, cost: float, most: int | None) -> bool:

@@ -90,6 +90,7 @@ class BundleRow(Struct, kw_only=True, eq=False):
     created_at: datetime
     then: tuple[Options, bytes] | None  # cleared once enqueued
     then_job: int | None = None
+    sealed: bool = False  # by a cancel: it takes no more members
     total: int = 0
     stopped: dict[State, int] = {}
     finished_at: datetime | None = None

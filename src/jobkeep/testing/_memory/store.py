@@ -35,6 +35,7 @@ class Store:
         self._claims = itertools.count(1)
         self._twins: dict[tuple[str, ...] | None, JobRow] = {}
         self._waiters: defaultdict[int, list[JobRow]] = defaultdict(list)
+        self._deleted_in_mid_run: dict[RunningJob, JobRow] = {}
         self._unsettled: deque[int] = deque()
 
     def find(self, filters: dict[str, Any]) -> list[JobRow]:
@@ -65,6 +66,7 @@ class Store:
             if options.debounce is not None:
                 twin.args = args
                 self._set_times(twin, options)
+                twin.run_at = twin.scheduled_for
                 if twin.state is not State.WAITING:
                     self.lineup.add(twin)
             return twin
@@ -140,11 +142,12 @@ class Store:
         )
         return job.run
 
-    def record(self, run: RunningJob, outcome: Outcome) -> bool:
-        """Record how one run ended, if its claim still stands."""
-        job = self.jobs.get(run.id)
-        if job is None or job.run is not run:
-            return False
+    def record(self, run: RunningJob, outcome: Outcome) -> None:
+        """Record how one run ended."""
+        if deleted := self._deleted_in_mid_run.pop(run, None):
+            self.lineup.remove(deleted)
+            return
+        job = self.jobs[run.id]
         if report := outcome.report:
             job.progress = report.progress or job.progress
             if (report.checkpoint_version or 0) > job.checkpoint_version:
@@ -153,23 +156,26 @@ class Store:
             job.add_error(outcome.data, self.clock.now())
         job.attempt = (outcome.attempt or job.attempt) - (outcome.kind == "again")
         job.repairs = (*job.repairs, *outcome.repairs)[:_KEPT_REPAIRS]
+        job.run = None
         if job.cancel_requested:
             self.finish(job, State.CANCELLED)
         elif outcome.kind in ("retry", "again"):
-            job.run, job.run_at = None, self.clock.after(outcome.delay) if outcome.delay > 0 else None
+            job.run_at = self.clock.after(outcome.delay) if outcome.delay > 0 else None
             self.lineup.add(job)
         else:
             job.result = outcome.data if outcome.kind == "succeeded" else None
             self.finish(job, State(outcome.kind))
-        return True
 
     def finish(self, job: JobRow, state: State) -> None:
         """Call `settle` afterwards."""
         job.state, job.finished_at = state, self.clock.now()
+        if job.run is None:
+            self.lineup.remove(job)
+        else:
+            self._deleted_in_mid_run[job.run] = job  # It keeps its slots until its code has stopped.
         job.run = job.run_at = job.expires_at = None
         job.cancel_requested = False
         self._release_unique_key(job)
-        self.lineup.remove(job)
         self._unsettled.append(job.id)
         if bundle := self.bundles.get(job.bundle or 0):
             bundle.count(state, +1)
@@ -203,6 +209,8 @@ class Store:
         if failed and not job.runs_after_failure:
             self.cancel_dependent(job, failed)
         elif all(reversed(job.awaits.values())):  # The last ones tend to stop last.
+            if job.awaits:
+                job.run_at = max(job.run_at or self.clock.now(), self.clock.now())
             self.lineup.add(job)
 
     def cancel_dependent(self, job: JobRow, target: int) -> None:
@@ -216,7 +224,7 @@ class Store:
             reopened = [job.id]
             if bundle := self.bundles.get(job.bundle or 0):
                 bundle.count(job.state, -1)
-                bundle.finished_at = None
+                bundle.finished_at, bundle.sealed = None, False
                 reopened.append(bundle.id)
             for target in reopened:
                 for waiter in self.waiters(target):
@@ -225,6 +233,7 @@ class Store:
                 key: state if state is State.SUCCEEDED else None for key, state in job.awaits.items()
             }
             job.state, job.attempt, job.started_at, job.finished_at = State.WAITING, 0, None, None
+            job.run_at = self.clock.now()
         for job in jobs:
             self._look_at_targets(job, job.awaits)
 
