@@ -214,6 +214,19 @@ def test_a_twin_that_starts_while_it_is_being_matched_is_not_left_locked(
     assert sql.execute("select id from job for update skip locked").fetchall() == [(twins[0].id,)]
 
 
+def test_a_batch_that_waits_to_match_a_twin_lets_go_of_its_other_keys(app, echo, transaction, is_blocked):
+    twin = echo.using(unique="old").enqueue()
+    holder, caller = transaction(), transaction()
+    holder.execute(f"select from {app.schema}.job for update")
+    with ThreadPoolExecutor() as pool:
+        jobs = [echo.using(unique=key).prepare() for key in ("old", "new")]
+        batch = pool.submit(app.enqueue_many, jobs, connection=caller)
+        until(lambda: is_blocked(caller))
+        new = echo.using(unique="new", connection=holder).enqueue()  # a deadlock, unless the batch gives way
+        holder.commit()
+        assert batch.result(30) == [twin, new]
+
+
 def test_a_cancel_that_waits_for_a_matched_twin_does_not_stall_workers(app, workers, transaction, sql):
     go = threading.Event()
 
