@@ -123,8 +123,11 @@ class RunningJob(Struct, array_like=True, eq=False):
                 removed = len(given.encode("utf-8", "surrogatepass")) - len(message.encode())
                 self._progress_repair = Repair("progress", removed)
         if self._first_progress is None:
-            self._first_progress = (figures[0], time.monotonic())
+            self.measure_rate_from(figures[0])
         self.last_progress = (*figures, message)
+
+    def measure_rate_from(self, done: float) -> None:
+        self._first_progress = (done, time.monotonic())
 
     def _awaited_results(self) -> Op[dict[int, Any]]:
         """The results, by job id, of the jobs and the bundles' members that this job waited for."""

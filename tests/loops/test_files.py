@@ -1,11 +1,14 @@
+import asyncio
 import os
 import shutil
+import threading
 
 import pytest
 from loops.stepping import stepped, straight
 
-from jobkeep import sources
+from jobkeep import each, sources
 from jobkeep.sources import SourceError
+from jobkeep.testing import arun_interrupted
 
 PEOPLE = [{"name": "Zoë", "city": "Wien"}, {"name": "Li", "city": "Xi'an"}]
 
@@ -142,3 +145,32 @@ def test_a_fresh_copy_of_the_file_resumes_at_the_same_places(file, tmp_path):
     copy = sources.lines(shutil.copy(original.path, tmp_path / "copy"))
     item, cursor = next(copy(first))
     assert (item, copy.place(cursor)) == ("b", original.place(second))
+
+
+def test_async_for_hashes_a_file_off_the_event_loop(file, monkeypatch):
+    threads = set()
+    pread = os.pread
+    monkeypatch.setattr(os, "pread", lambda *args: threads.add(threading.current_thread()) or pread(*args))
+    lines = sources.throttle(sources.batched(sources.lines(file("a\nb\nc\n")), 2), when=lambda: False)
+    seen = []
+
+    async def task():
+        async for batch in each(lines):
+            seen.append(batch)
+
+    asyncio.run(arun_interrupted(task))
+    assert seen == [["a", "b"], ["c"]]
+    assert threads
+    assert threading.current_thread() not in threads
+
+
+def test_async_for_gives_the_rows_before_a_bad_one(file):
+    seen = []
+
+    async def task():
+        async for row in each(sources.csv(file("a,b\n1,2\n3,4\n5,6,7\n"))):
+            seen.append(row["a"])
+
+    with pytest.raises(SourceError, match="line 4"):
+        asyncio.run(task())
+    assert seen == ["1", "3"]

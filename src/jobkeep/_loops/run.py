@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import threading
-import time
 from typing import TYPE_CHECKING, Any
 
 from jobkeep._errors import ConfigurationError, OutcomeUnknown
@@ -55,7 +54,7 @@ class Run:
         self._saved: tuple[int, str] | None = None
         self._saved_place = self._place()
         self._shown: tuple[Position, int | None] | None = None
-        self._reported: tuple[int, int | None, None] | None = None
+        self._reported: object = None
 
     def use_state(self) -> dict[str, Any]:
         with self.lock:
@@ -130,8 +129,9 @@ class Run:
         position, total = self._shown
         done = position.mark[1]
         if new_loop:
-            job._first_progress = done, time.monotonic()
-        job.last_progress = self._reported = done, done if position.finished else total, None
+            job.measure_rate_from(done)
+        job.progress(done, done if position.finished else total)
+        self._reported = job.last_progress
 
     def close(self) -> None:
         for reading in reversed([reading for reading in self.readings if not reading.is_async]):

@@ -45,6 +45,10 @@ class Source(ABC, Generic[T_co]):
         """The part of an item's cursor that is the same in every run. Inner loops are saved under it."""
         return cursor
 
+    def for_event_loop(self) -> Source[T_co]:
+        """The same items and cursors, for `async for`."""
+        return self
+
     def sharded(self, index: int, count: int) -> Source[T_co]:
         raise TypeError("only times(), items() and queries can be split into shards")
 
@@ -60,7 +64,11 @@ class _Function(Source[T]):
 def as_source(source: AnySource[T], connection: object = None) -> Source[T]:
     if isinstance(source, Source):
         return source
-    if hasattr(source, "get_queryset") or hasattr(source, "as_manager") or hasattr(source, "selected_columns"):
+    if (
+        hasattr(source, "get_queryset")
+        or hasattr(source, "as_manager")
+        or hasattr(source, "selected_columns")
+    ):
         from jobkeep.sources import query
 
         return query(source, connection)

@@ -68,7 +68,7 @@ class Walk:
         # A task whose setup alone outlasts max_runtime must still get through one item.
         if self.signal.stopping and not self.signal.overtime:
             raise Interrupted
-        source = Blocking(self.source) if blocking else self.source
+        source = Blocking(self.source) if blocking else self.source.for_event_loop()
         self.reading = Reading(source(checked_copy(self.position.mark[0])))
         self.run.readings[self.reading] = None
         if self.run.job:

@@ -6,6 +6,7 @@ import asyncio
 import select
 import time
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -61,7 +62,7 @@ async def adrive(steps: Steps[T]) -> T:
                     if not await until_ready(*wait) and not is_ready(wait.fd, wait.writing):
                         raise TimeoutError
                 elif callable(wait):
-                    answer = await asyncio.to_thread(wait)
+                    answer = await in_own_thread(wait)
                 else:
                     await asyncio.sleep(wait)
             except BaseException as error:
@@ -70,6 +71,14 @@ async def adrive(steps: Steps[T]) -> T:
                 wait = steps.send(answer)
     except StopIteration as end:
         return end.value  # type: ignore[no-any-return]
+
+
+def in_own_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    """Not on the loop's executor, whose few threads the user's own slow calls may all have taken."""
+    executor = ThreadPoolExecutor(1, "jobkeep")
+    future = asyncio.get_running_loop().run_in_executor(executor, function)
+    executor.shutdown(wait=False)
+    return future
 
 
 def resolve(future: asyncio.Future[bool], value: bool) -> None:

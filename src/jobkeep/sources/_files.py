@@ -7,11 +7,12 @@ import io
 import os
 import time
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import islice
 from typing import Any, TextIO, TypeVar
 
 from jobkeep._loops.source import Source, SourceError
+from jobkeep.sources._threaded import ReadInThread
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ class FileSource(Source[T]):
     def read(self, text: TextFile) -> Iterator[T]:
         """Reads any heading at once. The iterator then reads no line before it needs it."""
 
-    def __call__(self, cursor: Any = None) -> Iterator[tuple[T, Any]]:
+    def __call__(self, cursor: Any = None) -> Generator[tuple[T, Any], None, None]:
         if cursor is not None and (type(cursor) is not list or len(cursor) != 5):
             raise SourceError(f"the saved cursor is not one of {self.path}: retry the job with restart=True")
         with _UnchangedFile(self.path) as raw:
@@ -118,6 +119,9 @@ class FileSource(Source[T]):
             if count < _ITEMS_PER_OFFSET:
                 return
             skip = 0
+
+    def for_event_loop(self) -> Source[T]:
+        return ReadInThread(self)
 
     def place(self, cursor: Any) -> Any:
         return [cursor[0], *cursor[3:]]

@@ -80,6 +80,9 @@ class _Batched(Source[list[T]]):
     def place(self, cursor: Any) -> Any:
         return self._source.place(cursor)
 
+    def for_event_loop(self) -> Source[list[T]]:
+        return _Batched(self._source.for_event_loop(), self._size)
+
     def sharded(self, index: int, count: int) -> Source[list[T]]:
         return _Batched(self._source.sharded(index, count), self._size)
 
@@ -136,6 +139,9 @@ class _Throttled(Source[T]):
 
     def place(self, cursor: Any) -> Any:
         return self._source.place(cursor)
+
+    def for_event_loop(self) -> Source[T]:
+        return _Throttled(self._source.for_event_loop(), self._when, self._seconds)
 
     def sharded(self, index: int, count: int) -> Source[T]:
         return _Throttled(self._source.sharded(index, count), self._when, self._seconds)

@@ -10,17 +10,19 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import msgspec
 import psycopg
 
 from jobkeep._errors import JobkeepError
 from jobkeep._storage.database import Database
-from jobkeep._storage.waiting import resolve
+from jobkeep._storage.waiting import in_own_thread, resolve
 from jobkeep.worker import lifespans
 from jobkeep.worker.dispatcher import Dispatcher
 from jobkeep.worker.heart import Heart
 from jobkeep.worker.logs import label_records
 from jobkeep.worker.pruner import Pruner
 from jobkeep.worker.settings import Settings, WorkerOptions
+from jobkeep.worker.slots import Slots
 from jobkeep.worker.stand_in import StandIn
 
 if TYPE_CHECKING:
@@ -42,6 +44,12 @@ class Worker:
         label_records()
         self.started = False
         self.has_stragglers = False
+
+    @property
+    def slots(self) -> Slots:
+        """Once it has started."""
+        assert self._dispatcher is not None
+        return self._dispatcher.slots
 
     def shut_down(self, hurry: bool = False) -> None:
         """Take no more jobs, and give the running ones their grace. Safe in a signal handler or thread."""
@@ -72,6 +80,7 @@ class Worker:
                 assert link.worker is not None
                 database = Database(app.url, app.schema)
                 stand_in = StandIn(app.url, app.schema, link.worker, settings.lease, self._keep_open)
+                self._stand_in = stand_in
                 self._heart = Heart(database, link.worker, settings.lease, dispatcher.slots, stand_in)
                 pruner = Pruner(database, app.keep)
                 logger.info(
@@ -119,7 +128,7 @@ class Worker:
 
     async def _wind_up(self, dispatcher: Dispatcher) -> None:
         self.has_stragglers = not dispatcher.is_empty
-        await asyncio.to_thread(dispatcher.slots.close)
+        await in_own_thread(dispatcher.slots.close)
         if not self.has_stragglers:
             await self._leave(dispatcher)
             return
@@ -127,16 +136,24 @@ class Worker:
             "some jobs have not stopped, or are not recorded; they keep their claims while this process lives"
         )
         with contextlib.suppress(JobkeepError, psycopg.Error):
-            await asyncio.to_thread(self._heart.announce_leaving)
+            await in_own_thread(self._heart.announce_leaving)
 
     async def _leave(self, dispatcher: Dispatcher) -> None:
-        await asyncio.to_thread(self._heart.stop)
+        await in_own_thread(self._heart.stop)
         link = dispatcher.link
         # If this fails, others clear the worker away once its session is gone.
         with contextlib.suppress(JobkeepError, psycopg.Error):
             if link.session is not None and not link.session.closed:
                 await link.call("_leave", {"worker": link.worker}, timeout=3)
         link.close()
+
+    def prepare_to_die(self) -> None:
+        """Have the timeouts of jobs that still run recorded once this process has ended, and not before."""
+        outcomes = [
+            {**outcome.request(job), "data": (outcome.data or b"").decode()}
+            for job, outcome in self.slots.last_outcomes()
+        ]
+        self._stand_in.bequeath(msgspec.json.encode(outcomes))
 
     def linger(self, loop_has_closed: bool) -> None:
         """Keep the claims of threads that cannot be killed, and record how they end, in the background."""

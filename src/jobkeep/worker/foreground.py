@@ -15,6 +15,7 @@ import uvloop
 
 from jobkeep._errors import ConfigurationError
 from jobkeep.worker.engine import Worker
+from jobkeep.worker.processes import give_stop_signals_back, take_stop_signals
 from jobkeep.worker.settings import WorkerOptions
 
 if TYPE_CHECKING:
@@ -75,10 +76,8 @@ def _stop_signals(worker: Worker) -> Iterator[None]:
         interrupts += number == signal.SIGINT
         worker.shut_down(hurry=interrupts > 1)
 
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            take_stop_signals(handle)
+            stack.callback(give_stop_signals_back)
         yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

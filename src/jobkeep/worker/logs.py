@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import logging
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 # Prefixed, since logging refuses an `extra` of the user's, such as job_id, that a record has already.
 _JOB_FIELDS = {"jobkeep_id": "job_id", "jobkeep_task": "task"}
+_CONTROL_CODE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _STANDARD_FIELDS = {*vars(logging.LogRecord("", 0, "", 0, "", None, None)), "message", "asctime", "taskName"}
 
 
@@ -30,6 +32,11 @@ def label_records() -> None:
 
 
 class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        """Messages and tracebacks hold job data, which must not steer a terminal or pass for a record."""
+        text = _CONTROL_CODE.sub(lambda found: ascii(found[0])[1:-1], super().format(record))
+        return text.replace("\n", "\n    ")
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = vars(record)
         job = f" job {fields['jobkeep_id']} {fields['jobkeep_task']!r}" if "jobkeep_id" in fields else ""

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from jobkeep._forks import keep_from_children, void
@@ -16,11 +17,13 @@ from jobkeep._forks import keep_from_children, void
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[2]); __import__(sys.argv[1], fromlist='_').main()"
 )
+_earlier_handlers: list[tuple[int, Any]] = []
 
 
 def spawn(module: str, *args: object, **popen: Any) -> subprocess.Popen[bytes]:
     """Run `module.main()` in a new interpreter with this one's import path. `arguments()` gives it `args`."""
-    command = [sys.executable, "-P", "-c", _BOOTSTRAP, module, json.dumps(sys.path), json.dumps(args)]
+    path = [entry for entry in sys.path if isinstance(entry, str)]  # imports ignore the others too
+    command = [sys.executable, "-P", "-c", _BOOTSTRAP, module, json.dumps(path), json.dumps(args)]
     return subprocess.Popen(command, **popen)
 
 
@@ -30,8 +33,22 @@ def arguments() -> Any:
 
 def ignore_stop_signals() -> None:
     """Terminals and service managers signal a whole group, but only the worker decides who stops when."""
+    take_stop_signals(lambda *_: None)  # SIG_IGN would be inherited by a task's subprocesses
+
+
+def take_stop_signals(handler: Callable[[int, Any], None]) -> None:
+    """For this process alone: one that a task forks must still end on `terminate()`."""
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)  # SIG_IGN would be inherited by a task's subprocesses
+        _earlier_handlers.append((number, signal.signal(number, handler)))
+
+
+def give_stop_signals_back() -> None:
+    while _earlier_handlers:
+        number, handler = _earlier_handlers.pop()
+        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+os.register_at_fork(after_in_child=give_stop_signals_back)
 
 
 class Pipe:

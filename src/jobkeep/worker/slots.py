@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -87,13 +88,11 @@ class Slots:
 
     def _start(self, task: AnyTask, job: RunningJob, in_child: bool) -> None:
         job.started = time.monotonic()
-        if task.max_runtime:
-            self._later(job, task.max_runtime, job.stop, "overtime")
-        if task.timeout and not in_child:
-            self._later(job, task.timeout, self.stop, job, "timeout")
         if task.is_async and not in_child:
             job.runner = self._loop.create_task(self._run_async(task, job))
             return
+        if task.max_runtime or task.timeout:
+            self._start_clock(task, job, in_child)
         if in_child and self._children is None:
             from jobkeep.worker.children import Children
 
@@ -105,10 +104,19 @@ class Slots:
         except RuntimeError as error:  # no more threads can be started
             self._end(task, job, raised(error))
 
+    def _start_clock(self, task: AnyTask, job: RunningJob, in_child: bool) -> None:
+        job.started = time.monotonic()
+        if task.max_runtime:
+            self._later(job, task.max_runtime, job.stop, "overtime")
+        if task.timeout and not in_child:
+            self._later(job, task.timeout, self.stop, job, "timeout")
+
     def _later(self, job: RunningJob, delay: float, callback: Callable[..., None], *args: object) -> None:
         self._timers.setdefault(job, []).append(self._loop.call_later(delay, callback, *args))
 
     async def _run_async(self, task: AnyTask, job: RunningJob) -> None:
+        if task.max_runtime or task.timeout:
+            self._start_clock(task, job, False)  # only now, as a neighbour may have held the loop
         outcome = Outcome("again") if job.stopping and not job.overtime else await run_async(task, job)
         job.runner = None
         self._end(task, job, outcome)
@@ -175,11 +183,38 @@ class Slots:
         """For the heart, on each beat."""
         if self.running:
             self.on_loop(self._reap)
-        # A loop that never awaits keeps the timer for `max_runtime` from firing.
+        # A task that never awaits keeps the timers from firing.
         for job in list(self._timers):
-            limit = self._tasks[job.task].max_runtime
-            if limit and time.monotonic() - job.started > limit:
+            task, elapsed = self._tasks[job.task], time.monotonic() - job.started
+            if task.max_runtime and elapsed > task.max_runtime:
                 job.stop("overtime")
+            if task.timeout and elapsed > task.timeout and self._has_loop(job):
+                self.stop(job, "timeout")
+
+    def told_to_stop(self) -> set[RunningJob]:
+        """The jobs that still run though they timed out, or were cancelled or taken. For any thread."""
+        told = {job for job in self.running.copy() if job.stop_reason in ("timeout", "cancel", "lost")}
+        return told.difference(job for job, _ in self._ended.copy())
+
+    def _has_loop(self, job: RunningJob) -> bool:
+        runner = job.runner
+        return runner is not None and asyncio.current_task(self._loop) is runner
+
+    def blocks_loop(self, job: RunningJob, seconds: float) -> bool:
+        """Whether this job keeps the loop to itself for the next `seconds`. For another thread."""
+        if not self._has_loop(job):
+            return False
+        answered = threading.Event()
+        self.on_loop(answered.set)
+        return not answered.wait(seconds)
+
+    def last_outcomes(self) -> list[Ended]:
+        """What becomes of the jobs that timed out and still run, if the process ends now."""
+        return [
+            (job, conclude(self._tasks[job.task], job, Outcome("again", report=job.report())))
+            for job in self.told_to_stop()
+            if job.stop_reason == "timeout"
+        ]
 
     def stop_all(self, reason: StopReason) -> None:
         self.closing = reason

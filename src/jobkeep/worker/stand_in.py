@@ -6,6 +6,7 @@ dies. Until then it only reads a pipe: it has no connection, and has not importe
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import json
 import os
@@ -37,6 +38,12 @@ class StandIn:
         with contextlib.suppress(OSError):
             os.write(self._pipe.writer, b".")
 
+    def bequeath(self, outcomes: bytes) -> None:
+        """Leave a JSON array of outcomes to record. Base64 has no dots, so the heart's may fall between."""
+        os.set_blocking(self._pipe.writer, True)
+        with contextlib.suppress(OSError), open(self._pipe.writer, "wb", closefd=False) as pipe:
+            pipe.write(base64.b64encode(outcomes) + b"!")
+
     def dismiss(self) -> None:
         self._process.kill()
         self._process.wait()
@@ -66,18 +73,23 @@ def main() -> None:
                 return False
             return True
 
-        while os.getppid() == pid:
+        bequest = b""
+        while True:
             if select.select([pipe], [], [], min(_SILENCE_SECONDS, lease * 0.3))[0]:
-                if not pipe.read(4096):
+                if not (heard := pipe.read(65536)):
                     break
+                bequest += heard.replace(b".", b"")
                 if databases:
                     databases.pop().close()
+            elif os.getppid() != pid:
+                break
             elif not _is_frozen(pid):
                 tell("_beat", stand_in=True)
 
         # If this fails too, other workers find out by themselves, a little later.
         deadline = time.monotonic() + _TIMEOUT
-        while not tell("_leave") and time.monotonic() < deadline:
+        outcomes = json.loads(base64.b64decode(bequest[:-1])) if bequest.endswith(b"!") else []
+        while not tell("_leave", outcomes=outcomes) and time.monotonic() < deadline:
             time.sleep(0.1)
 
 

@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import sys
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -17,6 +18,7 @@ from jobkeep.worker.engine import Worker
 from jobkeep.worker.foreground import run_worker
 from jobkeep.worker.logs import log_to_stderr
 from jobkeep.worker.processes import arguments, die_with_parent
+from jobkeep.worker.recycler import Recycler
 from jobkeep.worker.supervisor import CANNOT_START, FINISHED, ORDER_VARIABLE
 
 logger = logging.getLogger("jobkeep")
@@ -50,15 +52,27 @@ def _worker(order: dict[str, Any], keep_open: int) -> Worker:
     return Worker(app, order["options"], (keep_open,))
 
 
+def _end_now(worker: Worker) -> None:
+    """The only way to stop a thread. The stand-in then hands its job back."""
+    try:
+        worker.prepare_to_die()
+        sys.stdout.flush()
+        logging.shutdown()
+    finally:
+        os._exit(FINISHED)
+
+
 def main() -> None:
-    lifeline, alive = arguments()
+    lifeline, alive, retiring = arguments()
     die_with_parent(lifeline)
     os.set_inheritable(alive, False)
+    os.set_inheritable(retiring, False)
     order = json.loads(os.environ.pop(ORDER_VARIABLE))
     worker = None
     try:
         worker = _worker(order, alive)
-        run_worker(worker)
+        recycler = Recycler(worker, partial(os.write, retiring, b"."), partial(_end_now, worker))
+        run_worker(worker, recycler.start)
     except BaseException as error:
         if worker is not None and worker.started:
             raise
@@ -67,8 +81,5 @@ def main() -> None:
         logger.error("the worker cannot start: %s", error, exc_info=not expected)
         sys.exit(CANNOT_START)
     if worker.has_stragglers:
-        # The only way to stop a thread. The stand-in then hands its job back.
-        sys.stdout.flush()
-        logging.shutdown()
-        os._exit(FINISHED)
+        _end_now(worker)
     sys.exit(FINISHED)

@@ -26,21 +26,34 @@ _STAND_IN_SECONDS = 4.0
 class _Seat:
     """One of the N places, and the process that has it now."""
 
-    def __init__(self, order: dict[str, Any], alive: int) -> None:
+    def __init__(self, order: dict[str, Any], alive: int, restarts: int = 0) -> None:
         self._order = order
         self._alive = alive
-        self.restarts = 0
+        self.restarts = restarts
         self.restart_at: float | None = None
+        self.retired = False  # its process has a successor, and only finishes its jobs
+        self._retiring, self._retiring_writer = os.pipe()
         self.start()
 
     def start(self) -> None:
         self.restart_at = None
         self.lifeline = Pipe()
-        fds = (self.lifeline.reader, self._alive)
+        fds = (self.lifeline.reader, self._alive, self._retiring_writer)
         # In the environment, since anyone can read a command line and the URL may hold a password.
         environment = {**os.environ, ORDER_VARIABLE: json.dumps(self._order)}
         self.process = spawn("jobkeep.worker.supervised", *fds, pass_fds=fds, env=environment)
         self.lifeline.handed_over()
+
+    def asks_for_successor(self) -> bool:
+        """True once."""
+        if self.retired or not select.select([self._retiring], [], [], 0)[0]:
+            return False
+        self.retired = True
+        return True
+
+    def close(self) -> None:
+        os.close(self._retiring)
+        os.close(self._retiring_writer)
 
 
 class Supervisor:
@@ -54,7 +67,7 @@ class Supervisor:
     def stop(self, *_: object) -> None:
         if self._kill_at is None:
             self._kill_at = time.monotonic() + self._order["options"]["grace"] + _KILL_AFTER_GRACE
-        for seat in self._seats:
+        for seat in self._seats.copy():
             seat.process.terminate()
 
     def run(self) -> int:
@@ -68,7 +81,12 @@ class Supervisor:
                 self.stop()
             while self._seats:
                 time.sleep(0.05)
-                self._seats = [seat for seat in self._seats if self._stays(seat)]
+                for seat in self._seats.copy():
+                    if seat.asks_for_successor() and self._kill_at is None:
+                        self._seats.append(_Seat(self._order, alive, seat.restarts + 1))
+                    if not self._stays(seat):
+                        self._seats.remove(seat)
+                        seat.close()
             # The workers' stand-ins hold this pipe while they hand back the jobs of those that were killed.
             os.close(alive)
             select.select([all_gone], [], [], _STAND_IN_SECONDS)
@@ -91,7 +109,8 @@ class Supervisor:
         if code == CANNOT_START and not seat.restarts:
             self._status = 1
             self.stop()
-        if self._kill_at is not None or (code == FINISHED and self._order["options"]["until_idle"]):
+        is_idle = code == FINISHED and self._order["options"]["until_idle"]
+        if self._kill_at is not None or seat.retired or is_idle:
             return False
         if seat.restart_at is None:
             if code != FINISHED:

@@ -152,9 +152,11 @@ end $$;
 create trigger keep_busy before delete on jobkeep.worker
 for each row execute function jobkeep._keep_busy_worker();
 
--- For a worker that ends, or whose process is known to have ended.
+-- For a worker that ends, or whose process is known to have ended. `outcomes` are of jobs that ended with it.
 create function jobkeep._leave(request jsonb) returns json language plpgsql as $$
 begin
+    insert into jobkeep.chore (ending)
+    select e from jsonb_array_elements(request->'outcomes') o, unnest(jobkeep._record(o, o->>'data')) e;
     if jobkeep._retire((request->'worker')::integer) is null then
         raise lock_not_available using message = 'the worker or one of its jobs is locked';
     end if;
