@@ -198,7 +198,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a short run, to see that it works")
     quick = parser.parse_args().quick
-    size = (5, 20) if quick else (40, 50)
+    size = (10, 10) if quick else (200, 10)
     verdict = {True: "met", False: "MISSED"}
 
     with temporary_cluster() as cluster, tempfile.TemporaryDirectory() as folder:
@@ -215,7 +215,7 @@ def main():
         print("|---|--:|--:|--:|---|")
         rows = {
             "enqueue": enqueue_race(size),
-            "drain": drain_race(folder, *((100, 1) if quick else (1000, 3))),
+            "drain": drain_race(folder, *((100, 1) if quick else (600, 3))),
         }
         for name, (theirs, ours) in rows.items():
             ratio = ours / theirs

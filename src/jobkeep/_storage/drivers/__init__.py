@@ -56,16 +56,16 @@ def driver_for(connection: object) -> Driver:
     return _maker(kind)(connection)
 
 
-def _statement(call: Call, schema: str) -> tuple[str, list[str]]:
-    params = [encode_request(call.request).decode()]
+def _statement(call: Call, schema: str) -> tuple[str, list[bytes]]:
+    params = [encode_request(call.request)]
     if call.payload is not None:
-        params.append(call.payload.decode())
+        params.append(call.payload)
     return call_sql(schema, call.function, call.payload is not None), params
 
 
 def call_on(call: Call, schema: str) -> bytes:
     try:
-        return str(driver_for(call.connection).fetch(*_statement(call, schema))[0][0] or "null").encode()
+        return driver_for(call.connection).fetch_text(*_statement(call, schema)) or b"null"
     except Exception as error:
         explain_missing_schema(error, schema)
         raise
@@ -73,7 +73,8 @@ def call_on(call: Call, schema: str) -> bytes:
 
 async def acall_on(call: Call, schema: str) -> bytes:
     try:
-        rows = await driver_for(call.connection).afetch(*_statement(call, schema))
+        sql, params = _statement(call, schema)
+        rows = await driver_for(call.connection).afetch(sql, [param.decode() for param in params])
         return str(rows[0][0] or "null").encode()
     except Exception as error:
         explain_missing_schema(error, schema)

@@ -25,6 +25,11 @@ class Driver:
             f"{type(self.connection).__name__} is async: use the a-prefixed call, such as aenqueue"
         )
 
+    def fetch_text(self, sql: str, params: Sequence[bytes]) -> bytes | None:
+        """The one text that a statement gives for these texts, all in UTF-8."""
+        text = self.fetch(sql, [param.decode() for param in params])[0][0]
+        return None if text is None else str(text).encode()
+
     async def afetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
         raise ArgumentError(
             f"{type(self.connection).__name__} is sync: use the call without the a, such as enqueue"

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import psycopg
-from psycopg.rows import tuple_row
+from psycopg import generators
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus, TransactionStatus
 
 from jobkeep._errors import ConfigurationError
 from jobkeep._storage.drivers.base import Driver, Rows, with_percent_placeholders
@@ -23,7 +25,27 @@ class Django(Driver):
         return given if alias is None else given._connections[alias]
 
     def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
-        return fetch_on(self._wrapper, sql, params)
+        wrapper = self._wrapper
+        require_postgresql(wrapper)
+        with wrapper.cursor() as cursor:
+            cursor.execute(with_percent_placeholders(sql), params)
+            return list(cursor.fetchall())
+
+    def fetch_text(self, sql: str, params: Sequence[bytes]) -> bytes | None:
+        """Goes past Django's cursor if nobody watches that, which saves a quarter of an enqueue's time."""
+        wrapper = self._wrapper
+        native = wrapper.connection
+        if wrapper.queries_logged or wrapper.execute_wrappers or not _is_ready_as_it_is(wrapper, native):
+            return super().fetch_text(sql, params)
+        wrapper.validate_thread_sharing()
+        wrapper.validate_no_broken_transaction()
+        with wrapper.wrap_database_errors, native.lock:
+            native.pgconn.send_query_params(sql.encode(), params)
+            result = native.wait(generators.execute(native.pgconn))[-1]
+            if result.status != ExecStatus.TUPLES_OK:
+                raise error_from_result(result)
+        text: bytes | None = result.get_value(0, 0)
+        return text
 
     async def afetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
         from asgiref.sync import sync_to_async
@@ -50,21 +72,10 @@ def require_postgresql(wrapper: Any) -> None:
         )
 
 
-def fetch_on(wrapper: Any, sql: str, params: Sequence[object]) -> Rows:
-    require_postgresql(wrapper)
-    is_watched = wrapper.queries_logged or wrapper.execute_wrappers
-    if is_watched or not isinstance(wrapper.connection, psycopg.Connection):
-        with wrapper.cursor() as cursor:
-            cursor.execute(with_percent_placeholders(sql), params)
-            return list(cursor.fetchall())
-
-    # The checks of Django's cursor, on one that is kept: making a new one is a fifth of an enqueue's time.
-    wrapper.close_if_health_check_failed()
-    wrapper.ensure_connection()
-    wrapper.validate_thread_sharing()
-    wrapper.validate_no_broken_transaction()
-    with wrapper.wrap_database_errors:
-        cursor = vars(wrapper).get("jobkeep_cursor")
-        if cursor is None or cursor.connection is not wrapper.connection:
-            cursor = wrapper.jobkeep_cursor = psycopg.RawCursor(wrapper.connection, row_factory=tuple_row)
-        return list(cursor.execute(sql, params).fetchall())
+def _is_ready_as_it_is(wrapper: Any, native: Any) -> bool:
+    """Whether neither Django nor psycopg would send anything first, such as a health check or BEGIN."""
+    if not isinstance(native, psycopg.Connection) or native.pgconn.pipeline_status:
+        return False
+    status = TransactionStatus.IDLE if native.autocommit else TransactionStatus.INTRANS
+    is_checked = wrapper.health_check_done or not wrapper.health_check_enabled
+    return is_checked and native.pgconn.transaction_status == status

@@ -4,7 +4,7 @@ from unittest import mock
 
 import psycopg
 from django.core.management import CommandError, call_command
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, InternalError, connection, transaction
 from django.test import TestCase
 from shop import tasks
 from shop.models import Account
@@ -100,6 +100,13 @@ class Transactions(WithWorker):
         tasks.enqueue_and_roll_back.enqueue()
         self.work()
         assert [account.balance for account in Account.objects.all()] == [1]
+
+    def test_a_refusal_by_the_server_is_djangos_error(self):
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("set transaction read only")
+            with self.assertRaisesRegex(InternalError, "read-only"), transaction.atomic():
+                tasks.open_account.enqueue(1)
+            assert app.jobs.count() == 0
 
     def test_a_lost_connection_is_an_unknown_outcome(self):
         from_outside("select pg_terminate_backend(%s, 10000)", tasks.backend_pid())
