@@ -23,6 +23,8 @@ _DEFAULTS = {
     "keepalives_idle": ("20", ""),
     "keepalives_interval": ("5", ""),
     "keepalives_count": ("4", ""),
+    # Keepalives stop while sent data is unconfirmed, and TCP would then go on trying for 15 minutes.
+    "tcp_user_timeout": ("40000", ""),
 }
 _URL = re.compile(
     r"(?is)(?:jdbc:)?(?:postgres|postgresql|postgis|pgsql|psql)(?P<driver>\+\w+)?://"
@@ -112,6 +114,18 @@ def connection_settings(url: str) -> dict[str, str]:
         )
     defaults = {key: value for key, (value, variable) in _DEFAULTS.items() if variable not in os.environ}
     return {**defaults, **{key: str(value) for key, value in given.items()}, "client_encoding": "utf8"}
+
+
+def with_host_first(settings: dict[str, str], host: str, port: int) -> dict[str, str]:
+    """The same settings, with libpq's parallel lists of hosts turned so that this one is tried first."""
+    lists = {
+        key: settings[key].split(",") for key in ("host", "hostaddr", "port") if "," in settings.get(key, "")
+    }
+    hosts = lists.get("host") or lists.get("hostaddr") or []
+    for place, (name, number) in enumerate(zip(hosts, lists.get("port") or [""] * len(hosts), strict=False)):
+        if name == host and number.strip() in ("", str(port)):
+            return settings | {key: ",".join(one[place:] + one[:place]) for key, one in lists.items()}
+    return settings
 
 
 def check_schema(schema: str) -> str:

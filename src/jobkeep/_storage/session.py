@@ -14,7 +14,7 @@ from psycopg.pq.abc import PGresult
 
 from jobkeep._errors import ConfigurationError, DatabaseUnavailable, MigrationNeeded, OutcomeUnknown
 from jobkeep._forks import keep_from_children, void
-from jobkeep._storage.address import connection_settings
+from jobkeep._storage.address import connection_settings, with_host_first
 from jobkeep._storage.call import Call
 from jobkeep._storage.waiting import Socket, Steps, is_ready
 
@@ -24,6 +24,8 @@ _READ_ONLY = "25006"
 _MISSING_SCHEMA = {"3F000", "42883", "42P01"}
 _FORMATS = (0, 1)  # the payload goes as binary, which spares a scan for its end
 _SETUP_SECONDS = 10.0
+# After a failover, a silent first host would cost every new connection its whole timeout.
+_last_answered: dict[str, tuple[str, int]] = {}
 
 
 @functools.lru_cache(maxsize=1000)
@@ -47,10 +49,14 @@ def explain_missing_schema(error: Exception, schema: str) -> None:
 
 def connect(url: str) -> psycopg.Connection[Any]:
     settings: dict[str, Any] = connection_settings(url)
+    if url in _last_answered:
+        settings = with_host_first(settings, *_last_answered[url])
     try:
-        return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
     except psycopg.OperationalError as error:
         raise DatabaseUnavailable(f"cannot reach the database: {' '.join(str(error).split())}") from None
+    _last_answered[url] = connection.info.host, connection.info.port
+    return connection
 
 
 class NotSent(Exception):

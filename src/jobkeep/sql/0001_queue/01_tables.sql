@@ -140,6 +140,11 @@ create table jobkeep.worker (
     recovered_at timestamptz -- its first beat after a gap
 ) with (fillfactor = 30);
 
+-- PostgreSQL empties an unlogged table when it recovers from a crash or is promoted. Neither need change
+-- its start time, and a worker that starts afterwards has no other way to know of the outage.
+create unlogged table jobkeep.recovery (sole boolean primary key default true, noticed_at timestamptz not null);
+insert into jobkeep.recovery (noticed_at) values ('-infinity');
+
 create table jobkeep.once (key uuid primary key, job_id bigint not null);
 
 create table jobkeep.bundle (

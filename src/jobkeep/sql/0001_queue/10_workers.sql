@@ -171,18 +171,26 @@ end $$;
 create function jobkeep._rescue(me jobkeep.worker) returns json language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
-    outage_end timestamptz := greatest(me.recovered_at, pg_postmaster_start_time());
+    recovered timestamptz := (select noticed_at from jobkeep.recovery order by sole limit 1);
+    server_back timestamptz := greatest(coalesce(recovered, moment), pg_postmaster_start_time());
+    outage_end timestamptz := greatest(me.recovered_at, server_back);
     w jobkeep.worker;
     dead boolean;
     held integer;
     rescued json[] := '{}';
 begin
+    if recovered is null then
+        insert into jobkeep.recovery (noticed_at) values (moment) on conflict do nothing;
+    end if;
     if moment - me.started_at < interval '1.2 seconds' then
         return '[]';
     end if;
     for w in select * from jobkeep.worker where id <> me.id and moment - beat_at > least(lease, '2.5 seconds') loop
         dead := moment - greatest(w.beat_at, outage_end) > w.lease;
-        if not dead and w.holds_lock and (w.beat_at > outage_end or moment - outage_end > interval '8 seconds') then
+        -- To get back, a worker may have to wait out a heartbeat (5 s) and a connection (10 s) to a silent host.
+        if not dead and w.holds_lock and (w.beat_at > outage_end or moment - outage_end > interval '8 seconds')
+            and (w.beat_at > server_back or moment - server_back > interval '20 seconds')
+        then
             dead := pg_try_advisory_xact_lock(jobkeep._presence_locks(), w.id);
         end if;
         held := case when dead then jobkeep._retire(w.id) end;
