@@ -49,4 +49,5 @@ def rounds(seed: int, planned: int) -> Iterator[Round]:
             outages += ["crash-backend", "failover"]
         elif number < planned - 1:
             outages.append("silent-failover" if number == planned - 2 else "stall")
-        yield Round([long], quick, [strike(kind, *WORKERS) for kind in outages])
+        victims = SHORT_LEASE if planned == 1 else WORKERS  # whose jobs come back sooner after an outage
+        yield Round([long], quick, [strike(kind, *victims) for kind in outages])

@@ -72,6 +72,7 @@ class Producer:
             outcome, ids = self._alone(offer)
         ledger.add(Verdict(offer.first, outcome, ids))
         if outcome == "committed":
+            (FOLDER / f"working-{HOST}").touch()
             self.committed += len(set(ids)) if kind != "bundle" else count
         elif outcome != "rolled back":
             time.sleep(0.1)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from faults.hosts import WORKERS, Host
+from faults.hosts import PRODUCERS, WORKERS, Host
 from faults.ledger import Fault, Ledger
 from faults.lookout import Lookout
 from faults.network import Network
@@ -166,10 +166,14 @@ class Saboteur:
             self._servers.promote()
 
     def _silent_failover(self, _: Host, __: float) -> None:
-        """The primary's host answers nothing until all workers have found the standby by themselves."""
+        """The primary's host answers nothing until workers and producers have found the standby."""
         lost = self._servers.primary
         with self._outage("silent-failover"):
             self._network.cut(lost)
             self._servers.crash()
             self._servers.promote()
+        signs = [self._folder / f"working-{name}" for name in PRODUCERS]
+        for sign in signs:
+            sign.unlink(missing_ok=True)
+        until(lambda: all(sign.exists() for sign in signs), "the producers to give up on the lost primary")
         self._network.heal(lost)
