@@ -49,3 +49,15 @@ def test_an_alembic_revision_installs_the_schema_on_each_driver(jobkeep_database
         with jobkeep.App(url, schema=driver) as app:
             assert app.migrate() == []
             assert app.enqueue_json("task").get().state == "ready"
+
+
+def test_the_printed_sql_survives_alembics_execute(jobkeep_database_url, capsys):
+    assert main(["migrate", "--sql"]) == 0
+    sql = capsys.readouterr().out
+    assert "\\:" not in sql, "SQLAlchemy would unescape this"
+    url = jobkeep_database_url.replace("postgresql:", "postgresql+psycopg:")
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+        Operations(MigrationContext.configure(connection)).execute(sql)
+    with jobkeep.App(url) as app:
+        assert app.migrate() == []
+        assert app.enqueue_json("task").cancel()

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import uuid
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -239,3 +240,36 @@ def test_async_writes_happen_once_and_the_job_completes_with_the_last(app, sql, 
     app.work(until_idle=True)
     assert (handle.result(0), len(handle.get().errors)) == ("paid", 2)
     assert sql.execute("select distinct balance from account").fetchall() == [(11,)]
+
+
+def test_plain_psycopg2_commits_items_and_completes(app, sql, engine):
+    @app.task(retry=0)
+    def pay():
+        with contextlib.closing(psycopg2.connect(app.url)) as connection:
+            cursor, raise_all = connection.cursor(), f"update {app.schema}.account set balance = balance + 1"
+            with each(sources.times(3), connection=connection) as items:
+                for item in items:
+                    cursor.execute(raise_all)
+                    assert item == 0 or current_job().resumed
+            with connection:
+                cursor.execute(raise_all)
+                current_job().complete(connection, "paid")
+
+    handle = pay.enqueue()
+    app.work(until_idle=True)
+    assert (handle.result(0), len(handle.get().errors)) == ("paid", 1)
+    assert sql.execute("select distinct balance from account").fetchall() == [(4,)]
+
+
+@pytest.mark.parametrize("driver", ASYNC)
+@pytest.mark.parametrize("opened", [sa_async.AsyncSession, sa_async.AsyncEngine.connect])
+def test_completing_in_autocommit_is_refused(app, engine, driver, opened):
+    @app.task(max_attempts=1)
+    async def pay():
+        async with opened(engine(driver, sa_async.create_async_engine, isolation_level="AUTOCOMMIT")) as one:
+            await one.execute(sa.select(ID))
+            await current_job().acomplete(one)
+
+    handle = pay.enqueue()
+    app.work(until_idle=True)
+    assert "has none" in handle.get().error.message

@@ -126,7 +126,7 @@ begin
         -- A lock on a running job would keep its worker from finishing it, and only a rollback lets go
         -- of one. Workers start from the low ids, so the upper half is likely to go through.
         locked := jobkeep._lock_twins(unstarted[half + 1:]);
-        return jobkeep._lock_twins(unstarted[:half]) || locked;
+        return jobkeep._lock_twins(unstarted[1:half]) || locked;
     end;
 end $$;
 

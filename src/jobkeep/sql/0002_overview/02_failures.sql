@@ -51,13 +51,13 @@ begin
         select cause from found offset 1 limit page_size + 1);
     if cardinality(causes) > page_size then
         next_after := causes[page_size];
-        causes := causes[:page_size] || array(
+        causes := causes[1:page_size] || array(
             select jobkeep._cause(task, errors) from jobkeep.history where state = 'failed' and after_cause is null
             order by finished_at desc limit 200);
     end if;
     if after_cause is null then
         -- No index knows these, but backoff keeps them among the first scheduled jobs to be due.
-        select (array_agg(id) filter (where erred))[:1000], count(*) = 50000 or count(*) filter (where erred) > 1000
+        select (array_agg(id) filter (where erred))[1:1000], count(*) = 50000 or count(*) filter (where erred) > 1000
         into retries, retries_capped
         from (select id, attempt > 0 and errors is not null as erred from jobkeep.job
             where state = 'scheduled' order by run_at limit 50000) due;

@@ -124,7 +124,7 @@ begin
             'error', case when state <> 'succeeded' then (errors[cardinality(errors)]->>'type') || ': '
                 || left(errors[cardinality(errors)]->>'message', 200) end,
             'enqueued_at', enqueued_at, 'run_at', run_at, 'started_at', started_at, 'finished_at', finished_at)
-        from jobkeep._any_job where id = any(ids[:most]) order by id desc));
+        from jobkeep._any_job where id = any(ids[1:most]) order by id desc));
 end $$;
 
 -- What stands between a job and its start, and what hangs on it.
