@@ -27,8 +27,12 @@ declare
     jobs text[] := '{}';
     bytes bigint := 0;
 begin
-    for j in execute format('select * from jobkeep._any_job where %s order by id desc limit %s',
-        jobkeep._job_condition(request->'filters'), (request->'limit')::bigint)
+    for j in execute format('select * from jobkeep._any_job where %s %s order by id desc limit %s',
+        jobkeep._job_condition(request->'filters'),
+        -- This drops the live table from the plan, which would otherwise walk all of it in vain.
+        case when request->'filters'->'state' <@ '["succeeded", "failed", "cancelled"]'
+            then 'and finished_at is not null' end,
+        (request->'limit')::bigint)
     loop
         exit when bytes > 32 * 1024 * 1024;
         job := json_build_array(json_build_object(
