@@ -105,33 +105,35 @@ def milliseconds(action: Callable[[], object]) -> float:
     return (time.perf_counter() - began) * 1000
 
 
-def report(name: str, times: list[float], note: str = "") -> None:
+def report(name: str, times: list[float]) -> None:
     median = statistics.median(times)
     verdict = "met" if median < TARGET_MS else "missed"
-    print(f"| {name} | {median:,.0f} | {max(times):,.0f} | {TARGET_MS} | {verdict} | {note} |", flush=True)
+    print(f"| {name} | {median:,.0f} | {max(times):,.0f} | {TARGET_MS} | {verdict} |", flush=True)
 
 
 def time_pages(app: jobkeep.App, browser: Browser) -> None:
-    print("| page or listing | median, ms | slowest, ms | target, ms | | |\n|---|--:|--:|--:|---|---|")
+    print("| page or listing | median, ms | slowest, ms | target, ms | |\n|---|--:|--:|--:|---|")
     cause = Overview(app).failures().causes[0].cause
     pages = ["", "?window=1h", "?window=24h", "failures", "job?id=101", "bundles", "bundle?id=2", "workers"]
-    pages += ["schedules", "jobs", "jobs?before=1000", "jobs?queue=queue1", "jobs?origin=tenant-7"]
+    pages += ["schedules", "jobs", "jobs?before=1000", "jobs?queue=queue1"]
     pages += [f"jobs?state={state}" for state in ("ready", "running", "succeeded", "failed", "cancelled")]
     for page in [*pages, f"jobs?cause={cause}"]:
         report(
             f"`/{page.replace(cause, '…')}`", [milliseconds(lambda p=page: browser.get(p)) for _ in range(5)]
         )
-    for page in ("jobs?task=rare", "jobs?queue=rare"):
+    # These have no index to go by, so the page answers with how far it got, and its script asks for more.
+    for page, expected in (("jobs?origin=tenant-7", 5), ("jobs?task=rare", 1), ("jobs?queue=rare", 1)):
         found, times = browser.search(page)
-        assert found == 1, f"{page} found {found} jobs"
-        report(f"`/{page}`", times, f"the whole search: {sum(times):,.0f} ms in {len(times)} requests")
+        assert found >= expected, f"{page} found {found} jobs"
+        report(f"`/{page}`, each of {len(times)} requests", times)
+        report(f"`/{page}`, the whole search", [sum(times)])
 
     def run(words: str) -> None:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             assert command(words.split(), app=app) == 0
 
     listings = ["queues", "failures", "bundles", "workers", "schedules", "jobs", "jobs --state failed"]
-    for words in [*listings, "jobs --state running", "jobs --task rare"]:
+    for words in [*listings, "jobs --state ready", "jobs --state running", "jobs --task rare"]:
         report(f"`jobkeep {words}`", [milliseconds(lambda w=words: run(w)) for _ in range(3)])
     print("\nCommands are timed without the start of Python.\n")
 
