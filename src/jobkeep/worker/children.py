@@ -33,6 +33,7 @@ logger = logging.getLogger("jobkeep")
 
 CLAIM_FIELDS = RunningJob.__struct_fields__.index("expired") + 1
 _WATCH_SECONDS = 0.05
+_SUBPROCESS_WATCH_SECONDS = 0.5
 
 
 def reference(function: Callable[..., object]) -> tuple[str, str]:
@@ -67,6 +68,7 @@ class Child:
         self._lifeline.handed_over()
         self._setup: dict[str, Any] | None = setup
         self._stats = psutil.Process(self._process.pid)
+        self._subprocesses_seen_at = time.monotonic()
 
     @property
     def alive(self) -> bool:
@@ -120,8 +122,14 @@ class Child:
                 return self._died(job, f"passed its memory limit of {task.memory_limit / 2**20:,.0f} MB")
 
     def _memory(self) -> int:
+        """That of the largest of the child and its subprocesses. A sum would count shared pages twice."""
         try:
-            return int(self._stats.memory_info().rss)
+            processes = [self._stats]
+            # Finding them reads the whole process table.
+            if time.monotonic() - self._subprocesses_seen_at > _SUBPROCESS_WATCH_SECONDS:
+                self._subprocesses_seen_at = time.monotonic()
+                processes += self._stats.children(recursive=True)
+            return max(process.memory_info().rss for process in processes)
         except psutil.Error:
             return 0
 
