@@ -52,6 +52,8 @@ begin
             || ',' || attempt || ',' || (date_part('epoch', scheduled_for) * 1e6)::bigint || ',' || args
             || case when num_nonnulls(origin, max_attempts, bundle_id, then_of, meta, checkpoint_version, crashes,
                 expires_at) = 0 then ']'
+            when num_nonnulls(max_attempts, then_of, meta, checkpoint_version, crashes, expires_at) = 0
+                then ',' || coalesce(to_json(origin), 'null') || ',null' || coalesce(',' || bundle_id, '') || ']'
             else ',' || substr(json_build_array(origin, max_attempts, coalesce(bundle_id, then_of), meta, checkpoint,
                 coalesce(checkpoint_version, 0), jobkeep._is_suspect(crashes, crashes_forgiven, solo_crashes),
                 coalesce(expires_at < moment and checkpoint is null, false))::text, 2) end as job
