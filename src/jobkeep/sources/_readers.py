@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import psycopg
@@ -61,6 +63,8 @@ class Reader(ABC):
     is_async: bool
     query: str
     make_row: Callable[[Sequence[Any]], Any]
+    # A column of the last fetch as the server printed it, with NULL empty, if the driver keeps that.
+    printed: Callable[[int], list[bytes]] | None = None
 
     @abstractmethod
     def placeholder(self, number: int) -> str:
@@ -118,6 +122,7 @@ class _Psycopg(Reader):
 
     async def fetch(self, sql: str, extra: Sequence[str | None] = ()) -> Sequence[Any]:
         cursor = await self._execute(sql, extra)
+        self.printed = partial(_printed, cursor.pgresult)
         rows: Sequence[Any] = await cursor.fetchall() if self.is_async else cursor.fetchall()
         return rows
 
@@ -139,6 +144,11 @@ class _Psycopg(Reader):
                 return await cursor.execute(sql, params, prepare=False)
         with transaction:
             return cursor.execute(sql, params, prepare=False)
+
+
+def _printed(result: Any, column: int) -> list[bytes]:
+    values = list(map(result.get_value, range(result.ntuples), repeat(column)))
+    return values if all(values) else [value or b"" for value in values]
 
 
 class _Asyncpg(Reader):

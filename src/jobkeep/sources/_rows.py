@@ -92,6 +92,8 @@ class _QueryPager(Pager[Any]):
         breakers = await self._tie_breakers(columns, {key.column for key in asked})
         self.keys = [*asked, *(Key(at, asked[-1].descending, asked[-1].descending) for at in breakers)]
         self._types = await self._key_types()
+        # Having the server print the keys a second time, for the cursors, would double its work.
+        self._reuses_text = bool(self._reader.printed) and _ONE_SPELLING.issuperset(self._types.values())
         self._in_shard = self._shard_conditions()
         ordering = [(columns[key.column].name, key.descending, key.nulls_first) for key in self.keys]
         self._tag = f"{zlib.crc32(ascii(ordering).encode()):08x}"
@@ -152,14 +154,16 @@ class _QueryPager(Pager[Any]):
                 test += f" {self._reader.placeholder(len(values))}::text::{self._types[key.column]}"
                 values.append(value)
             where.append(test)
-        cursors = [f"'{self._tag}' || {self._text_sql(self._asked, self._asked)}"]
-        size = self._source.page_size
-        if breakers := self.keys[len(self._asked) :]:
-            cursors.append(self._text_sql(breakers, self.keys))
-            size += 1
+        breakers = self.keys[len(self._asked) :]
+        size = self._source.page_size + bool(breakers)
+        selected = ["*"]
+        if not self._reuses_text:
+            selected.append(self._text_sql(self._asked, self._asked, self._tag))
+            if breakers:
+                selected.append(self._text_sql(breakers, self.keys))
         order = _order_sql(self.keys)
         found = await self._reader.fetch(
-            f"select *, {', '.join(cursors)} from (select * from {self._from} where {' and '.join(where)} "
+            f"select {', '.join(selected)} from (select * from {self._from} where {' and '.join(where)} "
             f"order by {order} fetch first {size} rows with ties) page "
             f"order by {order} limit {size + MAX_TIED_ROWS}",
             values,
@@ -168,18 +172,34 @@ class _QueryPager(Pager[Any]):
             raise SourceError(
                 f"more than {MAX_TIED_ROWS:,} rows are equal in order_by: end it with a unique column"
             )
-        page = Page(found, list(map(itemgetter(self._width), found)), complete=len(found) < size)
-        return _with_breakers(page, list(map(itemgetter(-1), found))) if breakers and found else page
+        if not found:
+            return Page([], [], complete=True)
+        page = Page(found, self._texts(found, self._asked, self._width, self._tag), len(found) < size)
+        return _with_breakers(page, self._texts(found, breakers, -1)) if breakers else page
 
-    def _text_sql(self, keys: Sequence[Key], ordering: Sequence[Key]) -> str:
+    def _texts(self, found: Sequence[Any], keys: Sequence[Key], at: int, prefix: str = "") -> list[str]:
+        """The text of `keys` for each row just fetched: the column `at`, or else made of their own text."""
+        if not (self._reuses_text and self._reader.printed):
+            return list(map(itemgetter(at), found))
+        columns = [self._reader.printed(key.column) for key in keys]
+        fields = columns[0] if len(keys) == 1 else map(b",".join, zip(*columns, strict=True))
+        joined = f")\n{prefix}(".encode().join(fields).decode()
+        return f"{prefix}({joined})".split("\n")
+
+    def _text_sql(self, keys: Sequence[Key], ordering: Sequence[Key], prefix: str = "") -> str:
         """The text of `keys`, the same for all rows that are equal in `ordering`."""
-        text = f"row({', '.join(f'c{key.column}' for key in keys)})::text"
+        columns = [f"c{key.column}" for key in keys]
         if all(self._types[key.column] in _ONE_SPELLING for key in keys):
-            return text
-        return f'min({text} collate "C") over (order by {_order_sql(ordering)} range current row)'
+            # None of these needs quoting, which is most of the cost of printing a row.
+            fields = ", ',', ".join(columns)
+            return f"concat('{prefix}(', {fields}, ')')"
+        text = f'row({", ".join(columns)})::text collate "C"'
+        return f"'{prefix}' || min({text}) over (order by {_order_sql(ordering)} range current row)"
 
     def items(self, rows: Iterable[Any]) -> Iterable[Any]:
-        return map(self._reader.make_row, map(itemgetter(slice(self._width)), rows))
+        if not self._reuses_text:
+            rows = map(itemgetter(slice(self._width)), rows)
+        return map(self._reader.make_row, rows)
 
     def key_values(self, cursor: str) -> list[str | None]:
         if not cursor.startswith(f"{self._tag}("):
