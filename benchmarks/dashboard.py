@@ -125,7 +125,7 @@ def time_pages(app: jobkeep.App, browser: Browser) -> None:
     for page, expected in (("jobs?origin=tenant-7", 5), ("jobs?task=rare", 1), ("jobs?queue=rare", 1)):
         found, times = browser.search(page)
         assert found >= expected, f"{page} found {found} jobs"
-        report(f"`/{page}`, each of {len(times)} requests", times)
+        report(f"`/{page}`, each request ({len(times)})", times)
         report(f"`/{page}`, the whole search", [sum(times)])
 
     def run(words: str) -> None:

@@ -106,6 +106,8 @@ def test_delete_all_that_match_in_several_steps(app, page, sql):
 
 def test_the_overview_is_live_and_keeps_the_focus(app, ok, page):
     ok.using(queue="mail").enqueue()
+    page.set_viewport_size({"width": 1000, "height": 900})
+    expect(page.get_by_role("button", name="Pause mail")).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="Pause mail").click()
     expect(page.get_by_role("button", name="Resume mail")).to_be_focused()
     assert app.queues.paused() == ["mail"]

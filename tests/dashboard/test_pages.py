@@ -197,6 +197,14 @@ def test_a_large_queue_is_browsed_without_reading_it_all_or_stalling_workers(app
         with app.running():
             assert ok.enqueue(5).result(timeout=30) == 5
 
+    # The public listing goes by the planner's statistics.
+    sql.execute("analyze job, history")
+    with sql.transaction():
+        (before,) = sql.execute(read, [app.schema]).fetchone()
+        for state in ("ready", "failed"):
+            sql.execute("select _list_jobs(%s)", [f'{{"filters": {{"state": ["{state}"]}}, "limit": 50}}'])
+        assert sql.execute(read, [app.schema]).fetchone()[0] - before < 1000
+
     assert re.search(r"~(79|80)(\.\d)?k.*estimated from a sample", text(web.get("")))
     for address in ("jobs?task=rare", "jobs?queue=rare"):
         ids = []

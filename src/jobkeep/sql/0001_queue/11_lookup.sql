@@ -29,9 +29,11 @@ declare
 begin
     for j in execute format('select * from jobkeep._any_job where %s %s order by id desc limit %s',
         jobkeep._job_condition(request->'filters'),
-        -- This drops the live table from the plan, which would otherwise walk all of it in vain.
+        -- This drops the other table from the plan, which would otherwise walk all of it in vain.
         case when request->'filters'->'state' <@ '["succeeded", "failed", "cancelled"]'
-            then 'and finished_at is not null' end,
+            then 'and finished_at is not null'
+            when request->'filters'->'state' <@ '["waiting", "scheduled", "ready", "running"]'
+            then 'and finished_at is null' end,
         (request->'limit')::bigint)
     loop
         exit when bytes > 32 * 1024 * 1024;
