@@ -68,7 +68,7 @@ class Child:
         self._lifeline.handed_over()
         self._setup: dict[str, Any] | None = setup
         self._stats = psutil.Process(self._process.pid)
-        self._subprocesses_seen_at = time.monotonic()
+        self._subprocesses_seen_at = 0.0
 
     @property
     def alive(self) -> bool:
@@ -88,6 +88,7 @@ class Child:
     def _mind(self, task: AnyTask, job: RunningJob) -> Outcome:
         started = told_at = None
         told = None
+        self._subprocesses_seen_at = time.monotonic()
         while True:
             if self._channel.poll(_WATCH_SECONDS):
                 kind, *fields = self._channel.recv()
