@@ -2,11 +2,15 @@
 
     python benchmarks/extract.py [--quick] [FOLDER]
 
-FOLDER holds real PDFs, which are measured beside the generated ones. Those are plain text in a standard
-font, on which poppler is at its fastest. Only jobkeep's time includes building a search index.
+FOLDER holds real PDFs, which are measured beside the generated ones. jobkeep always builds its search index.
+poppler is timed twice: with one insert for each file, which is what the target is set against, and with a row
+for each page under the same index. CPU time includes the database's, and holds up better on a busy machine.
 """
 
 import argparse
+import compileall
+import functools
+import itertools
 import os
 import random
 import re
@@ -20,13 +24,16 @@ import time
 import unicodedata
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import psycopg
+from PIL import ImageFont
 from psycopg.types.json import Jsonb
 
+import jobkeep
 from jobkeep import extract
 from jobkeep._embedded import temporary_cluster
 
@@ -39,17 +46,68 @@ SPEED_TARGET = 2.0
 WORDS_TARGET = 0.98
 MEMORY_TARGET = 1.25
 
+FONT = ImageFont.load_default(1000)
+COMMON_WORDS = (
+    "the of and to a in is that for it as was with be by on not he this are or his from at which but have an "
+    "had they you were their one all we can her has there been if more when will would who so no"
+)
+
+INSERT = "insert into poppler values (%s, %s, %b)"
+INDEXED_INSERT = """
+    with document as (
+        insert into documents (source, key, status, metadata)
+        values (%s, uuid_send(gen_random_uuid()), 'extracted', %s) returning id
+    ), given as (
+        select id, number, text from document, unnest(%b::text[]) with ordinality as page (text, number)
+    ), stored as (
+        insert into pages select id, number, text, false, false from given
+    )
+    insert into passages select id, number, null, to_tsvector('english', searchable(text)) from given
+"""
+
+
+@functools.cache
+def kerning(pair):
+    """Thousandths of an em to take from between two letters. Pillow's small font has no table of its own."""
+    chance = random.Random(pair)
+    return chance.randint(-30, 60) if chance.random() < 0.15 else 0
+
+
+def typeset(line):
+    run = "".join(f"{a}){gap}(" if (gap := kerning(a + b)) else a for a, b in itertools.pairwise(f"{line} "))
+    return f"[({run})] TJ 0 -14 Td ".encode()
+
+
+@functools.cache
+def prose():
+    """Typeset lines of 12 words, drawn as unevenly as those of a real language."""
+    chance = random.Random(1)
+    rare = ("".join(chance.choices("etaoinshrdlucmfw", k=chance.randint(3, 10))) for _ in range(20_000))
+    vocabulary = [*COMMON_WORDS.split(), *rare]
+    stream = chance.choices(vocabulary, [1 / (rank + 1) for rank in range(len(vocabulary))], k=120_000)
+    return [typeset(" ".join(stream[start : start + 12])) for start in range(0, len(stream), 12)]
+
 
 def write_pdfs(folder, files, pages):
-    """Pages of 45 lines, with words drawn as unevenly as those of a real language."""
+    """Pages of 45 lines as a word processor writes them: kerned runs of text in an embedded font."""
     folder.mkdir()
+    blank = samples.Pdf()
+    widths = b" ".join(b"%d" % FONT.getlength(chr(code)) for code in range(32, 127))
+    program = blank.stream(FONT.font_bytes, b"/Length1 %d" % len(FONT.font_bytes))
+    font = blank.add(
+        b"<</Type/Font/Subtype/TrueType/BaseFont/Aileron/Encoding/WinAnsiEncoding/FirstChar 32/LastChar 126"
+        b"/Widths[%s]/FontDescriptor<</Type/FontDescriptor/FontName/Aileron/Flags 32/ItalicAngle 0/StemV 80"
+        b"/FontBBox[-100 -230 1000 970]/Ascent 970/Descent -230/CapHeight 690/FontFile2 %d 0 R>>>>"
+        % (widths, program)
+    )
     chance = random.Random(pages)
-    vocabulary = ["".join(chance.choices("etaoinshrdlucmfw", k=chance.randint(2, 9))) for _ in range(20_000)]
-    stream = chance.choices(vocabulary, [1 / rank for rank in range(1, 20_001)], k=240_000)
-    lines = [" ".join(stream[start : start + 12]) for start in range(0, len(stream), 12)]
     for number in range(files):
-        texts = ("\n".join(chance.sample(lines, 45)) for _ in range(pages))
-        (folder / f"{number}.pdf").write_bytes(samples.pdf(*texts, info={"Title": b"Report %d" % number}))
+        document = samples.Pdf()
+        document.objects = blank.objects.copy()
+        for _ in range(pages):
+            content = b"BT /F 11 Tf 50 740 Td %sET" % b"".join(chance.sample(prose(), 45))
+            document.page(content, b"%d 0 R" % font)
+        (folder / f"{number}.pdf").write_bytes(document.bytes({"Title": b"Report %d" % number}))
     return folder
 
 
@@ -61,71 +119,85 @@ def copy_pdfs(folder, originals, copies):
     return folder
 
 
+class Speed(NamedTuple):
+    pages_a_second: float
+    pages_a_cpu_second: float
+
+
+class Stopwatch:
+    """Counts the time of this process, of the children that it has waited for, and of the database."""
+
+    def __init__(self, url):
+        with psycopg.connect(url) as connection:
+            self._server = psutil.Process(connection.info.backend_pid).parent()
+        self._cpu, self._started = self._cpu_seconds(), time.perf_counter()
+
+    def speed(self, pages, ended):
+        return Speed(pages / (ended - self._started), pages / (self._cpu_seconds() - self._cpu))
+
+    def _cpu_seconds(self):
+        time.sleep(0.1)  # A backend that is just exiting would be counted twice or not at all.
+        total = 0.0
+        for process in [psutil.Process(), self._server, *self._server.children()]:
+            with suppress(psutil.Error):
+                total += sum(process.cpu_times()[:4])
+        return total
+
+
 def poppler(*command):
-    return (
-        subprocess.run(command, capture_output=True, check=False)
-        .stdout.decode(errors="ignore")
-        .replace("\0", "")
-    )
+    output = subprocess.run(command, capture_output=True, check=False).stdout
+    return output.decode(errors="ignore").replace("\0", "")
 
 
-def run_poppler(url, folder):
-    """Pages a second of pdfinfo, pdftotext and an insert for each file, on all cores, with no index."""
-    local, connections = threading.local(), []
+def run_poppler(url, folder, insert):
+    """pdfinfo, pdftotext and an insert for each file, on all cores."""
+    local, connections, schema = threading.local(), [], f"poppler_{folder.name}"
+
+    def connect():
+        connections.append(psycopg.connect(url, autocommit=True, options=f"-c search_path={schema}"))
+        local.connection = connections[-1]
 
     def store(path):
-        if not hasattr(local, "connection"):
-            local.connection = psycopg.connect(url, autocommit=True)
-            connections.append(local.connection)
         info = dict(line.partition(":")[::2] for line in poppler("pdfinfo", path).splitlines())
         pages = poppler("pdftotext", path, "-").split("\f")[:-1]
-        local.connection.execute("insert into poppler values (%s, %s, %b)", (str(path), Jsonb(info), pages))
+        local.connection.execute(insert, (str(path), Jsonb(info), pages))
         return len(pages)
 
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute("create table if not exists poppler (source text, metadata jsonb, pages text[])")
-    started = time.perf_counter()
-    with ThreadPoolExecutor(CORES) as threads:
+    with closing(jobkeep.App(url, schema=schema)) as app:
+        extract.migrate(app)
+    connect()
+    local.connection.execute("create table if not exists poppler (source text, metadata jsonb, pages text[])")
+    stopwatch = Stopwatch(url)
+    with ThreadPoolExecutor(CORES, initializer=connect) as threads:
         pages = sum(threads.map(store, folder.iterdir()))
-    seconds = time.perf_counter() - started
+    ended = time.perf_counter()
     for connection in connections:
         connection.close()
-    return pages / seconds
+    return stopwatch.speed(pages, ended)
 
 
 def run_jobkeep(url, folder):
-    """Pages a second of the whole command, from its start to its exit, and its peak memory in MB."""
-    command = [
-        sys.executable,
-        "-m",
-        "jobkeep",
-        "extract",
-        folder,
-        "--database-url",
-        url,
-        "--schema",
-        folder.name,
-    ]
-    started, peaks = time.perf_counter(), [0]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    """The speed of the whole command, from its start on an empty schema to its exit, and its peak in MB."""
+    command = [sys.executable, "-m", "jobkeep", "extract", folder, "--database-url", url]
+    stopwatch, peaks = Stopwatch(url), [0]
+    process = psutil.Popen([*command, "--schema", folder.name], stdout=subprocess.DEVNULL)
     watcher = threading.Thread(target=watch_memory, args=(process, peaks))
     watcher.start()
     status = process.wait()
-    seconds = time.perf_counter() - started
+    ended = time.perf_counter()
     watcher.join()
     if status:
         sys.exit(f"jobkeep extract ended with status {status}")
     with psycopg.connect(url) as connection:
         [(pages,)] = connection.execute(f"select count(*) from {folder.name}.pages")
-    return pages / seconds, max(peaks) / 2**20
+    return stopwatch.speed(pages, ended), max(peaks) / 2**20
 
 
 def watch_memory(process, peaks):
     while process.is_running():
         with suppress(psutil.Error):
-            peaks.append(
-                sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
-            )
+            members = [process, *process.children(recursive=True)]
+            peaks.append(sum(member.memory_info().rss for member in members))
         time.sleep(0.2)
 
 
@@ -146,62 +218,58 @@ def word_shares(paths):
     return shares
 
 
-def row(measure, ours, theirs, result, target, met):
-    print(f"| {measure} | {ours} | {theirs} | {result} | {target} | {'yes' if met else 'NO'} |", flush=True)
+def row(*cells, met):
+    print(f"| {' | '.join(cells)} | {'yes' if met else 'NO'} |", flush=True)
+
+
+def baselines(url, folder):
+    return [run_poppler(url, folder, insert) for insert in (INSERT, INDEXED_INSERT)]
 
 
 def compare_speed(url, label, folder, theirs=None):
     """Prints a row, and returns jobkeep's peak memory."""
-    theirs = theirs or run_poppler(url, folder)
+    theirs = theirs or baselines(url, folder)
     ours, memory = run_jobkeep(url, folder)
-    ratio = ours / theirs
-    row(f"{label}, pages/s", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ratio:.2f}x", "2x", ratio >= SPEED_TARGET)
+    cells = [f"{ours.pages_a_second:,.0f}"]
+    for other in theirs:
+        by_clock, by_cpu = (mine / its for mine, its in zip(ours, other, strict=True))
+        cells += [f"{other.pages_a_second:,.0f}", f"{by_clock:.2f}x ({by_cpu:.2f}x)"]
+    row(label, *cells, met=ours.pages_a_second >= SPEED_TARGET * theirs[0].pages_a_second)
     return memory
 
 
 def compare_memory(label, small, large):
-    growth = large / small
-    row(
-        f"peak MB, {label}",
-        f"{small:.0f}, {large:.0f}",
-        "",
-        f"{growth:.2f}x",
-        "flat",
-        growth <= MEMORY_TARGET,
-    )
+    row(f"peak MB, {label}", f"{small:.0f} and {large:.0f}", "flat", met=large <= MEMORY_TARGET * small)
 
 
 def measure(url, scratch, real_folder, scale):
-    print("| measure | jobkeep | poppler | result | target | met |\n|---|--:|--:|--:|--:|---|")
-    files, pages = 10_000 // scale, 5_000 // scale
+    print("| pages a second | jobkeep | poppler | ratio (by CPU) | poppler, indexed | ratio (by CPU) | 2x |")
+    print("|---|--:|--:|--:|--:|--:|---|")
+    files, medium, pages = 10_000 // scale, 500 // scale, 2_500 // scale
     small = write_pdfs(scratch / "small", files // 10, 1)
     # poppler has no start-up to spread over more files, so one rate serves for both sizes.
-    small_rate = run_poppler(url, small)
-    few = compare_speed(url, f"{files // 10:,} files of 1 page", small, small_rate)
-    many = compare_speed(
-        url, f"{files:,} files of 1 page", write_pdfs(scratch / "many", files, 1), small_rate
-    )
-    compare_speed(url, f"{600 // scale} files of 10 pages", write_pdfs(scratch / "medium", 600 // scale, 10))
+    theirs = baselines(url, small)
+    few = compare_speed(url, f"{files // 10:,} files of 1 page", small, theirs)
+    many = compare_speed(url, f"{files:,} files of 1 page", write_pdfs(scratch / "many", files, 1), theirs)
+    compare_speed(url, f"{medium} files of 10 pages", write_pdfs(scratch / "medium", medium, 10))
     long = compare_speed(url, f"2 files of {pages:,} pages", write_pdfs(scratch / "long", 2, pages))
+    short = run_jobkeep(url, write_pdfs(scratch / "short", 2, pages // 10))[1]
 
     shares = word_shares(
         sorted(real_folder.rglob("*.[pP][dD][fF]")) if real_folder else sorted(small.iterdir())[:50]
     )
-    if real_folder and shares:
-        readable = [path for path, share in shares.items() if share]
-        copies = max(1, 800 // scale // len(readable))
-        compare_speed(
-            url, f"{len(readable)} real files, {copies} times", copy_pdfs(scratch / "real", readable, copies)
-        )
+    if real_folder and (readable := [path for path, share in shares.items() if share]):
+        copies = max(1, 500 // scale // len(readable))
+        real = copy_pdfs(scratch / "real", readable, copies)
+        compare_speed(url, f"{len(readable)} real files, {copies} times", real)
 
+    print("\n| measure | jobkeep | target | met |\n|---|--:|--:|---|")
     compare_memory(f"{files // 10:,} and {files:,} files", few, many)
-    short = run_jobkeep(url, write_pdfs(scratch / "short", 2, pages // 10))[1]
     compare_memory(f"files of {pages // 10:,} and {pages:,} pages", short, long)
-
     if shares:
         median = statistics.median(shares.values())
         label = f"words found, median of {len(shares)} {'real' if real_folder else 'generated'} files"
-        row(label, f"{median:.1%}", "100%", "", "98%", median >= WORDS_TARGET)
+        row(label, f"{median:.1%}", f"{WORDS_TARGET:.0%}", met=median >= WORDS_TARGET)
         worst = sorted(shares, key=shares.get)[:3]
         print("\nFewest words: " + ", ".join(f"{path.name} {shares[path]:.1%}" for path in worst) + ".")
 
@@ -219,6 +287,8 @@ def main():
         parser.error("pdftotext is missing: install poppler-utils and poppler-data")
     if args.folder and not args.folder.is_dir():
         parser.error(f"{args.folder} is not a folder")
+    # As an installer does. Where Python may write no bytecode, each process would compile jobkeep anew.
+    compileall.compile_dir(Path(jobkeep.__file__).parent, quiet=1)
     with temporary_cluster() as cluster, tempfile.TemporaryDirectory() as scratch:
         measure(cluster.url, Path(scratch), args.folder, 10 if args.quick else 1)
 

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from datetime import date
 from pathlib import Path
@@ -41,6 +43,8 @@ def act_out(word, argument):
         os.kill(os.getpid(), signal.SIGKILL)
     elif word == "raise":
         raise ValueError("bad\0 byte")
+    elif word == "delegate":
+        subprocess.run([sys.executable, "-c", "import time; hoard = b'x' * 400 * 2**20; time.sleep(60)"])
     elif word == "sleep":
         time.sleep(float(argument))
     elif word == "note":

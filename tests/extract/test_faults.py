@@ -1,5 +1,6 @@
 """Parsers that hang, grow and crash, and workers that are killed."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -28,6 +29,8 @@ def command(app, *arguments):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell starts background commands, and so perhaps pytest, with SIGINT ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         yield process
@@ -59,6 +62,36 @@ def test_a_faulty_parser_fails_its_file_alone_and_once(app, folder, write, query
     assert summary.failed["damaged"].examples[0][1] == "page 55: ValueError: bad byte"
     assert query("select document_id, text from pages") == [(extract.get(app, good).id, "fine")]
     assert [job.attempt for job in app.jobs.list(state="failed")] == [1] * 4
+
+
+def test_the_memory_limit_holds_for_a_program_that_the_parser_runs(app, write):
+    summary = extract.run(app, write("a.script", "delegate"), memory_limit=300 * 2**20)
+    assert list(summary.failed) == ["out of memory"]
+
+
+def test_cancelling_arun_stops_its_worker_and_the_twins_go_on_from_there(app, write, query):
+    lines = ["sleep 0.004"] * 400
+    path = write("a.script", "\n".join(lines))
+
+    async def begin():
+        running = asyncio.create_task(extract.arun(app, path, origin="a"))
+        await asyncio.to_thread(until, lambda: query("select count(*) from pages")[0][0])
+        running.cancel()
+
+    async def finish():
+        await extract.amigrate(app)
+        batch = await extract.aenqueue(app, path, origin="a")
+        assert (await batch.aprogress(), (await batch.asummary()).unfinished) == ((0, 1), 1)
+        app.include(extract.tasks())
+        async with app.running(children=1):
+            assert (await batch.await_(timeout=60)).extracted == 1
+        assert (await extract.aget(app, path)).pages == lines
+        assert len(await extract.asearch(app, "sleep", limit=3)) == 3
+        assert await extract.adelete(app, origin="a") == 1
+
+    asyncio.run(begin())
+    assert app.jobs.count(task="jobkeep.extract.document", state="ready") == 1
+    asyncio.run(finish())
 
 
 def test_a_crash_is_recorded_with_nobody_waiting(app, write):

@@ -55,6 +55,20 @@ def test_html_encodings(read, text, encoding, declared):
     assert read("a.htm", f"{declared}<p>{text}".encode(encoding))[0].text == text
 
 
+def test_what_html_loses_before_it_is_parsed_is_a_repair(read):
+    [page] = read("a.html", b"<meta charset=utf-8><p>a\0b\0</p><scr\0ipt>hidden</script>")
+    assert (page.text, page.repairs) == ("ab", (Repair("text", 3, page=1),))
+
+
+def test_a_nul_in_docx_is_a_repair_of_its_page_or_field(read, metadata):
+    content = docx(
+        paragraph("one", '<w:br w:type="page"/>', "t&#0;w&#x0000;o"), "<dc:title>a&#0;b</dc:title>"
+    )
+    pages = [(page.text, page.repairs) for page in read("a.docx", content)]
+    assert pages == [("one", ()), ("two", (Repair("text", 2, page=2),))]
+    assert metadata("a.docx", content) == ({"Title": "ab"}, [Repair("metadata.Title", 1)])
+
+
 def test_html_with_thousands_of_open_tags(read):
     assert read("a.html", "<font>x " * 5000)[0].text.count("x") == 5000
 

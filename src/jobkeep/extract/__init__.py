@@ -1,9 +1,9 @@
 """A folder of files in, searchable text in PostgreSQL out. Needs the `extract` extra."""
 
-from jobkeep.extract._batch import Batch, enqueue, run
-from jobkeep.extract._documents import delete, get, search
+from jobkeep.extract._batch import Batch, aenqueue, arun, enqueue, run
+from jobkeep.extract._documents import adelete, aget, asearch, delete, get, search
 from jobkeep.extract._reading import pages
-from jobkeep.extract._schema import migrate
+from jobkeep.extract._schema import amigrate, migrate
 from jobkeep.extract._summary import Group, Summary
 from jobkeep.extract._tasks import tasks
 from jobkeep.extract._values import (
@@ -29,6 +29,12 @@ __all__ = [
     "SourceUnavailable",
     "Summary",
     "Unreadable",
+    "adelete",
+    "aenqueue",
+    "aget",
+    "amigrate",
+    "arun",
+    "asearch",
     "delete",
     "enqueue",
     "get",

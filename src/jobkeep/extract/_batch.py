@@ -27,6 +27,7 @@ from jobkeep.extract._tasks import (
     record_failed_jobs,
     tasks,
 )
+from jobkeep.extract._twins import stop_if_cancelled, twin
 from jobkeep.extract.adapters import ocr
 
 Paths = PathLike | Iterable[PathLike]
@@ -59,6 +60,7 @@ class Batch:
         """Waits until workers have ended every job. Raises `TimeoutError` after `timeout` seconds."""
         started = time.monotonic()
         while True:
+            stop_if_cancelled()
             done, total = self._progress_despite_outage()
             if progress:
                 progress(done, total)
@@ -83,6 +85,10 @@ class Batch:
             record_failed_jobs(self._app, bundle)
         with closing(Database.connect(self._app)) as database:
             return summarize(database, self._document_ids, self._started_at)
+
+    aprogress = twin(progress)
+    await_ = twin(wait)
+    asummary = twin(summary)
 
 
 def enqueue(
@@ -109,12 +115,13 @@ def enqueue(
             started_at = database.execute("select now()").fetchall()[0].now
             bundle = None
             for needed in plan.work(sources):
+                stop_if_cancelled()
                 arguments = [
-                    (escape(entry.source), document_id, entry.signature, force, follow_up)
-                    for document_id, entry in needed.items()
+                    (escape(entry.source), row.id, entry.signature, force or row.hash is None, follow_up)
+                    for row, entry in needed
                 ]
                 bundle = _add_jobs(own_app, database, bundle, origin, arguments)
-                plan.assign(list(needed), bundle)
+                plan.assign([row.id for row, _ in needed], bundle)
     expired = started_at - timedelta(seconds=app.keep)
     app.jobs.delete(task=[DOCUMENT_TASK, SETTLE_TASK], state="succeeded", finished_before=expired)
     bundles = [*plan.earlier_bundles, *([] if bundle is None else [bundle])]
@@ -169,6 +176,10 @@ def run(
                     progress(done, total)
 
             return batch.wait(progress=watch)
+
+
+aenqueue = twin(enqueue)
+arun = twin(run)
 
 
 def extracting_app(

@@ -12,6 +12,7 @@ from jobkeep.extract._files import PathLike, readable, to_source
 from jobkeep.extract._plan import document_key
 from jobkeep.extract._schema import Database
 from jobkeep.extract._tasks import BUNDLE_NAME, DOCUMENT_TASK, SETTLE_TASK
+from jobkeep.extract._twins import twin
 from jobkeep.extract._values import Document, Hit
 
 LONGEST_QUERY = 1_000
@@ -98,6 +99,11 @@ def delete(app: App, *, origin: str) -> int:
         app.bundles.delete(name=BUNDLE_NAME, origin=origin)
         app.jobs.delete(origin=origin, task=[DOCUMENT_TASK, SETTLE_TASK])
         return database.execute("delete from {schema}.documents where origin = %s", origin).rowcount
+
+
+aget = twin(get)
+asearch = twin(search)
+adelete = twin(delete)
 
 
 def listing(app: App, status: str, origin: str | None) -> Iterator[dict[str, str | None]]:

@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     signature: str | None = None
     reason: Reason | None = None
     error: str | None = None
+    size: int = 0
 
 
 def to_source(path: PathLike) -> str:
@@ -127,14 +128,14 @@ def _local_file(path: str) -> Entry:
     if not stat.S_ISREG(status.st_mode):
         return Entry(path, reason=Reason.SPECIAL_FILE)
     # `cp -p` and rsync can put back a file's size and mtime, but not its ctime.
-    return Entry(path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    return Entry(path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}", size=status.st_size)
 
 
 def _walk_remote(url: str) -> Iterator[Entry]:
     file_system, root = _file_system(url)
     file_system.invalidate_cache()
     if not file_system.isdir(root):
-        yield Entry(url, _remote_signature(file_system.info(root)))
+        yield _remote_file(url, file_system.info(root))
         return
     # Children are named from the URL as given: `root` has lost its host, and any chained file systems.
     before, scheme, rest = url.partition("://")
@@ -148,13 +149,14 @@ def _walk_remote(url: str) -> Iterator[Entry]:
         for name, details in files.items():
             # Object stores mark a folder with an empty object of the folder's own name.
             if name:
-                yield Entry(posixpath.join(parent, name) + chain + after, _remote_signature(details))
+                yield _remote_file(posixpath.join(parent, name) + chain + after, details)
 
 
-def _remote_signature(details: dict[str, Any]) -> str | None:
-    """`None` where a listing cannot tell that a file has changed, so that only its hash can."""
+def _remote_file(url: str, details: dict[str, Any]) -> Entry:
+    """It has no signature where a listing cannot tell that a file has changed, so that only its hash can."""
     version = [str(details[key]) for key in _VERSION_KEYS if details.get(key) is not None]
-    return ascii([details.get("size"), *version]) if version else None
+    size = details.get("size")
+    return Entry(url, ascii([size, *version]) if version else None, size=size or 0)
 
 
 @contextmanager

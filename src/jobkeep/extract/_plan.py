@@ -38,21 +38,22 @@ class Plan:
         self._retry_failed = retry_failed
         self._is_unfinished = functools.cache(self._bundle_is_unfinished)
 
-    def work(self, roots: list[str]) -> Iterator[dict[int, Entry]]:
-        """The documents that need a job, by id, some at a time."""
+    def work(self, roots: list[str]) -> Iterator[list[tuple[Any, Entry]]]:
+        """The rows and files of the documents that need a job, some at a time."""
         self._database.lock(f"plan {self._origin or ''}")
         entries = map(_with_type_checked, _walk_each_once(roots))
         while chunk := list(itertools.islice(entries, _CHUNK)):
             by_key = {document_key(entry.source, self._origin): entry for entry in chunk}
-            needed = {}
+            needed = []
             for row in self._rows(by_key):
                 self.document_ids.append(row.id)
                 if row.queued and self._is_unfinished(row.bundle_id):
                     self.earlier_bundles.add(row.bundle_id)
                 elif self._needs_reading(row, by_key[row.key]):
-                    needed[row.id] = by_key[row.key]
+                    needed.append((row, by_key[row.key]))
             if needed:
-                yield needed
+                # A large file that came last would leave the other cores idle.
+                yield sorted(needed, key=lambda pair: -pair[1].size)
 
     def assign(self, document_ids: list[int], bundle: int) -> None:
         """Hands documents to the bundle that has their jobs."""
@@ -69,7 +70,7 @@ class Plan:
 
     def _rows(self, entries: dict[bytes, Entry]) -> list[Any]:
         select = """
-            select id, key, status, reason, signature, queued, bundle_id from {schema}.documents
+            select id, key, hash, status, reason, signature, queued, bundle_id from {schema}.documents
             where key = any(%b)
         """
         known = {row.key: row for row in self._database.execute(select, list(entries))}
@@ -87,7 +88,7 @@ class Plan:
                 select %s, * from unnest(%b::bytea[], %b::text[], %b::text[], %b::text[], %b::text[])
                 on conflict (key) do update set status = excluded.status, reason = excluded.reason,
                     error = excluded.error, signature = null
-                returning id, key, status, reason, signature, queued, bundle_id
+                returning id, key, hash, status, reason, signature, queued, bundle_id
                 """,
                 self._origin,
                 list(changed),

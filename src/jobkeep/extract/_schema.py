@@ -9,6 +9,7 @@ import psycopg
 from psycopg.rows import namedtuple_row
 
 from jobkeep import App, ConfigurationError, MigrationNeeded
+from jobkeep.extract._twins import twin
 
 
 class Database(NamedTuple):
@@ -60,3 +61,6 @@ def migrate(app: App) -> None:
             except psycopg.errors.DuplicateTable as error:
                 raise ConfigurationError(f"{error} in schema {app.schema!r}: give jobkeep its own") from error
             database.execute("insert into extract_migrations values (%s)", version)
+
+
+amigrate = twin(migrate)

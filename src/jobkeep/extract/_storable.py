@@ -14,6 +14,7 @@ from jobkeep.extract._values import Page, Repair
 
 def storable_page(page: Page, number: int) -> Page:
     text, removed = _clean(page.text)
+    removed += sum(repair.removed for repair in page.repairs)
     repairs = (Repair("text", removed, number),) if removed else ()
     return replace(page, text=text, number=number, repairs=repairs)
 

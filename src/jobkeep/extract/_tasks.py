@@ -68,50 +68,31 @@ def _retry_delay(attempt: int, error: BaseException) -> float | None:
 
 
 def extract_document(
-    source: str, document_id: int, signature: str | None, force: bool = False, then: Then | None = None
+    source: str, document_id: int, signature: str | None, afresh: bool, then: Then | None = None
 ) -> None:
+    """`afresh` says that there are no stored pages to keep, whatever the file's hash."""
     job = current_job()
     database = _database(job.app)
-    query = """
-        select id, bundle_id, hash, pages_needing_ocr, draft_hash, draft_pages from {schema}.documents
-        where id = %s and bundle_id = %s and (queued or status = 'failed')
-    """
-    document = database.execute(query, document_id, job.bundle).fetchone()
-    # Deleted, taken over by a later bundle, or stored by a worker that died before it could say so.
-    if document is None:
-        return
     try:
         path = unescape(source)
         with open_source(path) as file:
             reader = Reader(path, file)
-            if (
-                reader.hash == document.hash
-                and not force
-                and not (document.pages_needing_ocr and ocr.available())
-            ):
-                _keep(database, document, signature)
-            else:
-                _store(database, document, reader, signature, then)
+            if afresh or not _keep(database, document_id, reader, signature):
+                _store(database, document_id, reader, signature, then)
     except Unreadable as error:
-        _record_failure(database, document.id, document.bundle_id, error.reason, str(error), signature)
+        _record_failure(database, document_id, job.bundle, error.reason, str(error), signature)
         raise
 
 
-def _keep(database: Database, document: Any, signature: str | None) -> None:
-    database.execute(
-        """
-        with discarded as (delete from {schema}.staged_runs where document_id = %s)
-        update {schema}.documents set
-            status = case when pages_needing_ocr > 0 then 'needs_ocr' else 'extracted' end,
-            reason = null, error = null, signature = %s, queued = false, draft_hash = null, draft_pages = 0
-        where id = %s and bundle_id = %s
-        """,
-        *(document.id, signature, document.id, document.bundle_id),
-    )
+def _keep(database: Database, document_id: int, reader: Reader, signature: str | None) -> bool:
+    """Lets the stored pages stand if they are of this very file, and OCR has nothing to add to them."""
+    query = "select {schema}._keep_pages(%s, %s, %s, %s, %s) as kept"
+    arguments = (document_id, current_job().bundle, reader.hash, signature, ocr.available())
+    return bool(database.execute(query, *arguments).fetchall()[0].kept)
 
 
 def _store(
-    database: Database, document: Any, reader: Reader, signature: str | None, then: Then | None
+    database: Database, document_id: int, reader: Reader, signature: str | None, then: Then | None
 ) -> None:
     job = current_job()
 
@@ -121,15 +102,16 @@ def _store(
             facts = {"type": reader.adapter.name, "size": reader.size, "signature": signature}
             version = msgspec.json.encode({**facts, "metadata": run.metadata}).decode()
         query = "select {schema}._save_run(%s, %s, %s, %s, %s, %s) as saved"
-        arguments = (document.id, document.bundle_id, reader.hash, run.after_page, run.to_json(), version)
+        arguments = (document_id, job.bundle, reader.hash, run.after_page, run.to_json(), version)
         saved: bool = database.execute(query, *arguments).fetchall()[0].saved
         if saved and run.is_last and then is not None:
-            _enqueue_follow_up(job.app, database, then, document.id)
+            _enqueue_follow_up(job.app, database, then, document_id)
         return saved
 
     def remaining_runs(cursor: Cursor | None) -> Iterator[tuple[Run, Cursor | None]]:
         # The file may have changed since the cursor was saved, or a failure may have discarded its pages.
-        draft = (document.draft_hash, document.draft_pages)
+        query = "select draft_hash, draft_pages from {schema}.documents where id = %s"
+        draft = database.execute(query, document_id).fetchone()
         resumable = cursor and draft == (reader.hash, cursor["page"]) and cursor["hash"] == reader.hash
         return runs(reader, cursor if resumable else None)
 
@@ -197,7 +179,7 @@ def _explain(error: jobkeep.JobError) -> tuple[str, str]:
 
 
 def _record_failure(
-    database: Database, document_id: int, bundle: int, reason: str, message: str, signature: str | None
+    database: Database, document_id: int, bundle: int | None, reason: str, message: str, signature: str | None
 ) -> None:
     database.execute(
         "select {schema}._record_failure(%s, %s, %s, %s, %s)",

@@ -59,7 +59,7 @@ class Repair(Struct, frozen=True):
 
 
 class Page(Struct, frozen=True):
-    """One page. Adapters leave `number` and `repairs` to be filled in."""
+    """One page. Adapters leave out `number`, and give `repairs` only for what they deleted themselves."""
 
     text: str
     ocr: bool = False

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+from weakref import WeakKeyDictionary
 
 from jobkeep.extract._values import Page, Reason, Unreadable
+
+T = TypeVar("T")
 
 _HEAD_BYTES = 8192
 # Control codes that text has no use for. NUL is not among them: it is a fault to repair.
@@ -32,6 +35,18 @@ def _missing(libraries: tuple[str, ...]) -> str | None:
     return f"install jobkeep's `extract` extra, for {' and '.join(absent)}" if absent else None
 
 
+def once_per_file(read: Callable[[BinaryIO], T]) -> Callable[[BinaryIO], T]:
+    """Lets `pages` and `metadata` share one reading, which goes when the file object does."""
+    results: WeakKeyDictionary[BinaryIO, T] = WeakKeyDictionary()
+
+    def read_once(file: BinaryIO) -> T:
+        if file not in results:
+            results[file] = read(file)
+        return results[file]
+
+    return read_once
+
+
 def pages_after(texts: Sequence[str], cursor: int | None) -> Iterator[tuple[Page, int]]:
     for index in range(cursor or 0, len(texts)):
         yield Page(texts[index], page_count=len(texts)), index + 1
@@ -50,6 +65,7 @@ def misnamed(file: BinaryIO, expected: str) -> Unreadable:
     )
 
 
+@once_per_file
 def read_text(file: BinaryIO) -> tuple[str, str]:
     """The file's text, and its encoding. Undecodable bytes come as lone surrogates, to be repaired."""
     import chardet

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import zipfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
@@ -25,6 +26,9 @@ _SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 # Tab stops, a second copy of a text box for older readers, and text that a tracked change took away.
 _UNSHOWN = {"pPr", "Fallback", "del", "moveFrom"}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
+# XML forbids NUL, and some exporters write it all the same. A noncharacter carries it through the parser.
+_NUL_REFERENCE = re.compile(rb"&#x?0+;")
+_NUL_STAND_IN = "\ufdd0"
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 
@@ -36,7 +40,7 @@ class DocxAdapter(BuiltInAdapter):
     def metadata(self, file: BinaryIO) -> dict[str, str]:
         with _open(file) as package:
             return {
-                _PROPERTIES[_local_name(element)]: element.text
+                _PROPERTIES[_local_name(element)]: element.text.replace(_NUL_STAND_IN, "\0")
                 for part in _related(package, "", "core-properties")
                 for element in _parse(package, part)
                 if element.text and _local_name(element) in _PROPERTIES
@@ -89,8 +93,7 @@ def _parse(package: zipfile.ZipFile, part: str) -> _Element:
     from lxml import etree
 
     parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True, huge_tree=True)
-    # XML forbids NUL, and some exporters write it all the same.
-    return etree.fromstring(package.read(part).replace(b"&#0;", b"").replace(b"&#x0;", b""), parser)
+    return etree.fromstring(_NUL_REFERENCE.sub(b"&#%d;" % ord(_NUL_STAND_IN), package.read(part)), parser)
 
 
 def _local_name(element: _Element) -> str:
@@ -123,4 +126,4 @@ def _page_texts(root: _Element) -> list[str]:
                 has_text = False
         elif name in _CHARACTERS:
             parts.append(_CHARACTERS[name])
-    return ["".join(parts).strip() for parts in pages]
+    return ["".join(parts).replace(_NUL_STAND_IN, "\0").strip() for parts in pages]

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
-from jobkeep.extract._values import Page
-from jobkeep.extract.adapters._base import BuiltInAdapter, pages_after, read_text
+from jobkeep import sanitize_text
+from jobkeep.extract._values import Page, Repair
+from jobkeep.extract.adapters._base import BuiltInAdapter, once_per_file, read_text
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -27,7 +28,7 @@ class HtmlAdapter(BuiltInAdapter):
     libraries = ("selectolax", "chardet")
 
     def metadata(self, file: BinaryIO) -> dict[str, str]:
-        root, encoding = _parse(file)
+        root, encoding, _ = _parse(file)
         found = {"Encoding": encoding}
         if title := root.css_first("head title"):
             found["Title"] = _SPACE.sub(" ", title.text())
@@ -37,18 +38,24 @@ class HtmlAdapter(BuiltInAdapter):
         return found
 
     def pages(self, file: BinaryIO, cursor: int | None) -> Iterator[tuple[Page, int]]:
-        return pages_after([_shown_text(_parse(file)[0])], cursor)
+        if cursor is None:
+            root, _, removed = _parse(file)
+            yield Page(_shown_text(root), page_count=1, repairs=(Repair("text", removed),)), 1
 
 
-def _parse(file: BinaryIO) -> tuple[LexborNode, str]:
+@once_per_file
+def _parse(file: BinaryIO) -> tuple[LexborNode, str, int]:
+    """The tree, the file's encoding, and how many NULs and undecodable bytes were deleted."""
     from selectolax.lexbor import LexborHTMLParser
 
     text, encoding = read_text(file)
-    # The parser would turn a NUL in a title into U+FFFD. XHTML's <script/> would swallow all that follows.
-    text = re.sub(r"<(script|title|textarea|iframe|style)\b[^<>]*/>", "", text.replace("\0", ""))
-    root = LexborHTMLParser(text).root
+    # The parser would drop some of these unseen, and turn others into U+FFFD.
+    clean = sanitize_text(text)
+    # XHTML's <script/> would swallow all that follows.
+    markup = re.sub(r"<(script|title|textarea|iframe|style)\b[^<>]*/>", "", clean)
+    root = LexborHTMLParser(markup).root
     assert root is not None, "an HTML parser always makes an <html> element"
-    return root, encoding
+    return root, encoding, len(text) - len(clean)
 
 
 def _shown_text(root: LexborNode) -> str:

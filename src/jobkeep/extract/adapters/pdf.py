@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import BinaryIO
+from weakref import WeakKeyDictionary
 
 from jobkeep.extract._values import Page
 from jobkeep.extract.adapters import ocr
 from jobkeep.extract.adapters._base import BuiltInAdapter
 
-_METADATA_KEYS = ("Title", "Author", "Subject", "Keywords", "Creator", "Producer", "CreationDate", "ModDate")
 _DATE = re.compile(r"(?:D:)?(\d{8})(\d{6})(?:(Z).*|([+-]\d\d)'?(\d\d)?'?)?")
 # PDFium keeps all that it has parsed until the document is closed.
 _PAGES_PER_OPENING = 500
@@ -23,11 +23,16 @@ class PdfAdapter(BuiltInAdapter):
     suffixes = (".pdf",)
     libraries = ("pypdfium2", "PIL", "chardet")
 
+    def __init__(self) -> None:
+        # Noted while the pages are read, to spare opening the PDF once more.
+        self._metadata: WeakKeyDictionary[BinaryIO, dict[str, str]] = WeakKeyDictionary()
+
     def metadata(self, file: BinaryIO) -> dict[str, str]:
         from jobkeep.extract.adapters._pdfium.document import PdfFile
 
-        with PdfFile(file) as pdf:
-            values = {key: pdf.metadata(key) for key in _METADATA_KEYS}
+        if (values := self._metadata.get(file)) is None:
+            with PdfFile(file) as pdf:
+                values = pdf.metadata()
         return {key: _iso_date(value) if "Date" in key else value for key, value in values.items() if value}
 
     def pages(self, file: BinaryIO, cursor: int | None) -> Iterator[tuple[Page, int]]:
@@ -50,8 +55,9 @@ class PdfAdapter(BuiltInAdapter):
                         page = Page(text, needs_ocr=True, page_count=count)
                     index += 1
                     yield page, index
-            if index >= count:
-                return
+                if index >= count:
+                    self._metadata[file] = pdf.metadata()
+                    return
 
 
 def _merged(stamp: str, recognized: str) -> str:

@@ -79,7 +79,7 @@ end $$;
 -- Prepares both texts and queries. It puts U+001F, a blank to PostgreSQL's parser, around each character of
 -- the scripts that have no spaces, and after what would make the parser see a tag or a path.
 create function searchable(words text) returns text
-language sql immutable strict parallel safe
+language sql immutable parallel safe
 as $$
     select replace(replace(
         case when octet_length(words) = length(words) then words
@@ -179,6 +179,23 @@ begin
         ocr_pages = recognized, pages_needing_ocr = unrecognized, extracted_at = clock_timestamp(),
         signature = version ->> 'signature', queued = false, draft_hash = null, draft_pages = 0
     where id = document.id;
+    return true;
+end $$;
+
+-- Ends a job whose file has the content that is already stored. Returns false if it must be read.
+create function _keep_pages(document_id bigint, bundle bigint, file_hash text, file_signature text, has_ocr boolean)
+returns boolean
+language plpgsql set search_path from current
+as $$
+begin
+    update documents set
+        status = case when pages_needing_ocr > 0 then 'needs_ocr' else 'extracted' end, reason = null, error = null,
+        signature = file_signature, queued = false, draft_hash = null, draft_pages = 0
+    where id = document_id and bundle_id = bundle and hash = file_hash and not (has_ocr and pages_needing_ocr > 0);
+    if not found then
+        return false;
+    end if;
+    delete from staged_runs where staged_runs.document_id = _keep_pages.document_id;
     return true;
 end $$;
 

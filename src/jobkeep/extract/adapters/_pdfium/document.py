@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # PDFium is not thread-safe, even between documents. Reentrant, as the garbage collector may close one.
 _LOCK = threading.RLock()
+_METADATA_KEYS = ("Title", "Author", "Subject", "Keywords", "Creator", "Producer", "CreationDate", "ModDate")
 # A scan may bear a line of real text, such as a page number or the scanner's name.
 _LONGEST_STAMP = 50
 _OCR_DPI = 300
@@ -67,20 +68,30 @@ class PdfFile:
         with _LOCK:
             self._document.close()
 
-    def metadata(self, key: str) -> str:
+    def metadata(self) -> dict[str, str]:
         with _LOCK:
-            return utf16_string(pdfium.FPDF_GetMetaText, self._document.raw, key.encode())
+            handle = self._document.raw
+            return {
+                key: utf16_string(pdfium.FPDF_GetMetaText, handle, key.encode()) for key in _METADATA_KEYS
+            }
 
     def read_page(self, index: int) -> tuple[str, bool]:
         """The page's text, and whether there is a picture that only OCR can read."""
-        with _LOCK, stand_ins(), closing(self._page(index)) as page:
-            text = page_text(page.raw)
-            is_picture = _is_picture(page, len(text.strip()))
-            return "\n".join(filter(None, [text, *self._typed_texts(page.raw)])), is_picture
+        with _LOCK, stand_ins():
+            # A bare handle, which is quicker to make and close than pypdfium2's page object.
+            page = pdfium.FPDF_LoadPage(self._document.raw, index)
+            if not page:
+                raise Unreadable(Reason.DAMAGED, f"page {index + 1} of {self.page_count} is broken")
+            try:
+                text = page_text(page)
+                is_picture = _is_picture(page, len(text.strip()))
+                return "\n".join(filter(None, [text, *self._typed_texts(page)])), is_picture
+            finally:
+                pdfium.FPDF_ClosePage(page)
 
     def render(self, index: int) -> tuple[Image, int]:
         """The page in greyscale, and its dots to the inch."""
-        with _LOCK, stand_ins(), closing(self._page(index)) as page:
+        with _LOCK, stand_ins(), closing(self._document[index]) as page:
             width, height = page.get_size()
             scale = min(
                 _OCR_DPI / 72,
@@ -89,12 +100,6 @@ class PdfFile:
             )
             with closing(page.render(scale, grayscale=True, may_draw_forms=False)) as bitmap:
                 return bitmap.to_pil().copy(), max(70, round(scale * 72))
-
-    def _page(self, index: int) -> pypdfium2.PdfPage:
-        try:
-            return self._document[index]
-        except pypdfium2.PdfiumError:
-            raise Unreadable(Reason.DAMAGED, f"page {index + 1} of {self.page_count} is broken") from None
 
     def _typed_texts(self, page: Any) -> Iterator[str]:
         """What was typed into the page's form fields and text boxes, which is no part of its content."""
@@ -127,20 +132,20 @@ def _shows_typed_text(form: Any, widget: Any) -> bool:
     return pdfium.FPDFAnnot_GetFormFieldType(form, widget) in _TYPED_FIELDS and not is_password
 
 
-def _is_picture(page: pypdfium2.PdfPage, text_length: int) -> bool:
+def _is_picture(page: Any, text_length: int) -> bool:
     if text_length > _LONGEST_STAMP:
         return False
     pictured_area = 0.0
     edges = [ctypes.c_float() for _ in range(4)]
-    for index in range(pdfium.FPDFPage_CountObjects(page.raw)):
-        drawn = pdfium.FPDFPage_GetObject(page.raw, index)
+    for index in range(pdfium.FPDFPage_CountObjects(page)):
+        drawn = pdfium.FPDFPage_GetObject(page, index)
         # With no text at all, even lines may be letters that were turned into outlines.
         if not text_length and pdfium.FPDFPageObj_GetType(drawn) != pdfium.FPDF_PAGEOBJ_TEXT:
             return True
         if _has_image(drawn) and pdfium.FPDFPageObj_GetBounds(drawn, *edges):
             left, bottom, right, top = (edge.value for edge in edges)
             pictured_area += (right - left) * (top - bottom)
-    return bool(pictured_area) and pictured_area > math.prod(page.get_size()) / 2
+    return bool(pictured_area > pdfium.FPDF_GetPageWidthF(page) * pdfium.FPDF_GetPageHeightF(page) / 2)
 
 
 def _has_image(drawn: Any) -> bool:

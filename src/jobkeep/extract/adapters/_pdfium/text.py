@@ -25,16 +25,22 @@ def page_text(page: Any) -> str:
         text = "\n".join(_without_marks(text_page, characters, start, end) for start, end in spans)
     finally:
         pdfium.FPDFText_ClosePage(text_page)
-    # The round trip joins the halves of each surrogate pair, and leaves lone ones to be repaired.
-    return text.replace("\r\n", "\n").encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return text.replace("\r\n", "\n")
 
 
 def utf16_string(getter: Callable[..., int], *arguments: Any) -> str:
     """Calls one of PDFium's getters. The string is read to its stated length, and not to the first NUL."""
     size = getter(*arguments, None, 0)
-    buffer = (ctypes.c_ushort * (size // 2))()
-    getter(*arguments, buffer, size)
-    return bytes(buffer)[:-2].decode("utf-16-le", "surrogatepass")
+    if size <= 2:
+        return ""
+    buffer = bytearray(size)
+    getter(*arguments, _pointer(buffer), size)
+    return buffer[:-2].decode("utf-16-le", "surrogatepass")
+
+
+def _pointer(buffer: bytearray) -> Any:
+    # A ctypes array would need a new class for each length.
+    return ctypes.byref(ctypes.c_ushort.from_buffer(buffer))
 
 
 def _characters(text_page: Any) -> str:
@@ -42,9 +48,9 @@ def _characters(text_page: Any) -> str:
     count = pdfium.FPDFText_CountChars(text_page)
     if count <= 0:
         return ""
-    buffer = (ctypes.c_ushort * (count + 1))()
-    written = pdfium.FPDFText_GetText(text_page, 0, count, buffer) - 1
-    text = bytes(buffer)[: 2 * written].decode("utf-16-le", "surrogatepass")
+    buffer = bytearray(2 * (count + 1))
+    written = pdfium.FPDFText_GetText(text_page, 0, count, _pointer(buffer)) - 1
+    text = buffer[: 2 * written].decode("utf-16-le", "surrogatepass")
     if len(text) == count:
         return text
     # The quick call leaves out some characters, among them NUL and those above U+FFFF.
@@ -61,7 +67,8 @@ def _without_marks(text_page: Any, characters: str, start: int, end: int) -> str
         # No word is divided before a digit or a capital, so the hyphen of "COVID-19" or "non-English" stays.
         return "-" if after.isdigit() or (before.islower() and after.isupper()) else ""
 
-    return _MARK.sub(resolve, characters[start:end])
+    span = characters[start:end]
+    return _MARK.sub(resolve, span) if "\ufffe" in span or "\x02" in span else span
 
 
 def _reading_order(text_page: Any, characters: str) -> list[tuple[int, int]]:
