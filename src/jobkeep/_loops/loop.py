@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 from weakref import ref
 
 from jobkeep._context import running_job
-from jobkeep._errors import ConfigurationError, Interrupted
+from jobkeep._errors import ConfigurationError
 from jobkeep._loops.cursors import checked_copy
 from jobkeep._loops.source import AnySource, Source, as_pair, as_source, finish_now
 from jobkeep._loops.transactions import ItemTransactions
@@ -138,19 +138,21 @@ class Loop(Generic[T]):
                 return
 
             # `_advance` without transactions, written out flat since this runs for every item.
-            run, position, signal = walk.run, walk.position, walk.signal
+            run, position, signal, watched = walk.run, walk.position, walk.signal, walk.watched
             for pair in pairs:
                 item, cursor = pair if type(pair) is tuple and len(pair) == 2 else as_pair(pair)
                 if type(cursor) is not int and type(cursor) is not str:
                     cursor = checked_copy(cursor)
                 walk.current = cursor
                 yield item
-                if run.careful:
+                if run.careful or (watched and watched.transaction_status):
+                    if run.open_writes.connections:
+                        finish_now(run.look_for_open_writes(can_wait=False))
                     walk.count()
                 else:
                     position.mark = cursor, position.mark[1] + 1
                 if signal.stopping:
-                    raise Interrupted
+                    walk.stop_if_asked()
             walk.finish()
         finally:
             walk.leave()
@@ -163,9 +165,10 @@ class Loop(Generic[T]):
                 if transactions:
                     await transactions.commit()
                 else:
+                    if walk.run.open_writes.connections:
+                        await walk.run.look_for_open_writes(can_wait=True)
                     walk.count()
-                if walk.signal.stopping:
-                    raise Interrupted
+                walk.stop_if_asked()
             pair = await anext(pairs, _END) if is_async else next(pairs, _END)
             if pair is _END:
                 walk.finish()

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from jobkeep._errors import ConfigurationError, OutcomeUnknown
 from jobkeep._loops.checkpoint import Position, read_checkpoint, write_checkpoint
 from jobkeep._loops.cursors import checked_copy
+from jobkeep._loops.open_writes import OpenWrites, Writer, have_committed
+from jobkeep._storage.waiting import in_own_thread
 
 if TYPE_CHECKING:
     from jobkeep._context import RunningJob
@@ -48,6 +50,8 @@ class Run:
         # False while counting an item is one assignment, which needs no lock.
         self.careful = any(position.inner for position in self.loops.values())
         self.in_transaction = False
+        self.open_writes = OpenWrites()
+        self.writers: set[Writer] = set()  # while there are any, what is counted is not saved
         self._commit_failed = False
         self._state: dict[str, Any] | None = None
         self._version = job.checkpoint_version if job else 0
@@ -77,10 +81,25 @@ class Run:
     def snapshot(self) -> tuple[int, str] | None:
         """The number and text of the checkpoint for what is counted, if this run has got anywhere."""
         with self.lock:
-            if not self.in_transaction and not self._commit_failed:
+            if not (self.in_transaction or self._commit_failed or self.writers):
                 self._refresh()
             self._report()
             return self._saved
+
+    async def look_for_open_writes(self, *, can_wait: bool) -> None:
+        """Call this before an item is counted."""
+        if self.in_transaction:
+            return
+        writers = await self.open_writes.look(can_wait)
+        with self.lock:
+            if writers and writers.isdisjoint(self.writers) and not self._commit_failed:
+                self._refresh()  # the items before this one are safe
+                self.careful = True
+            self.writers = writers
+
+    def _settle_open_writes(self) -> None:
+        if self.job and self.job.fenced and have_committed(self.job.app, self.writers):
+            self.writers = set()
 
     def _refresh(self) -> None:
         place = self._place()
@@ -101,6 +120,7 @@ class Run:
             if self.in_transaction:
                 raise ConfigurationError("only one loop of a job can have connection= at a time")
             self._refresh()
+            self.writers = set()  # its commit saves all that is counted
             self.in_transaction = True
 
     def end_transaction(self, committed: tuple[int, str] | None, *, commit_failed: bool = False) -> None:
@@ -134,6 +154,11 @@ class Run:
         self._reported = job.last_progress
 
     def close(self) -> None:
+        self._close_sync_readings()
+        if self.writers:
+            self._settle_open_writes()
+
+    def _close_sync_readings(self) -> None:
         for reading in reversed([reading for reading in self.readings if not reading.is_async]):
             del self.readings[reading]
             try:
@@ -142,9 +167,11 @@ class Run:
                 logger.exception("a loop's source could not be closed")
 
     async def aclose(self) -> None:
-        self.close()
+        self._close_sync_readings()
         self.abandoned = list(self.readings)
         await self.close_abandoned()
+        if self.writers:
+            await in_own_thread(self._settle_open_writes)
 
     async def close_abandoned(self) -> None:
         """Closes the async sources of loops that were left at a point where nothing could be awaited."""

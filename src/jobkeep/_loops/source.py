@@ -37,6 +37,11 @@ class Source(ABC, Generic[T_co]):
 
     total: int | None = None
 
+    @property
+    def reads_on(self) -> object:
+        """The user's connection, if it reads on one."""
+        return None
+
     @abstractmethod
     def __call__(self, cursor: Any = None) -> Pairs[T_co]:
         """The (item, cursor) pairs after `cursor`, or all of them for None."""

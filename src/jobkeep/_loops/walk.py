@@ -31,6 +31,7 @@ class Walk:
         self.has_item = False
         self.reading: Reading | None = None
         self.left = False
+        self.watched: Any = run.open_writes.watch(source.reads_on) if job else None
         self._inner: dict[str, Walk] = {}
         self._outlived = False
 
@@ -74,6 +75,11 @@ class Walk:
         if self.run.job:
             _innermost.set(self)
         return self.reading
+
+    def stop_if_asked(self) -> None:
+        # `max_runtime` waits for the body's commit, or every run could be rolled back whole.
+        if self.signal.stopping and not (self.signal.overtime and self.run.writers):
+            raise Interrupted
 
     def count(self, *, last: bool = False) -> None:
         """The current item is done. Its cursor, the state and the end of its inner loops count as one."""

@@ -55,6 +55,10 @@ class _Rows(Source[Any]):
     page_size: int
     shard: tuple[int, int] = (0, 1)
 
+    @property
+    def reads_on(self) -> object:
+        return self.connection
+
     def __call__(self, cursor: Any = None) -> Pairs[Any]:
         reader = reader_for(self.connection, self.query, self.params)
         pager = _QueryPager(self, reader)

@@ -80,6 +80,10 @@ class _Batched(Source[list[T]]):
     def place(self, cursor: Any) -> Any:
         return self._source.place(cursor)
 
+    @property
+    def reads_on(self) -> object:
+        return self._source.reads_on
+
     def for_event_loop(self) -> Source[list[T]]:
         return _Batched(self._source.for_event_loop(), self._size)
 
@@ -139,6 +143,10 @@ class _Throttled(Source[T]):
 
     def place(self, cursor: Any) -> Any:
         return self._source.place(cursor)
+
+    @property
+    def reads_on(self) -> object:
+        return self._source.reads_on
 
     def for_event_loop(self) -> Source[T]:
         return _Throttled(self._source.for_event_loop(), self._when, self._seconds)
