@@ -40,7 +40,6 @@ class Slots:
         self._on_threads: set[RunningJob] = set()
         self._timers: dict[RunningJob, list[asyncio.TimerHandle]] = {}
         self._suspect: RunningJob | None = None
-        self._suspect_since = 0.0
         self.running: set[RunningJob] = set()
         self.room_bytes = ROOM_BYTES
         self.closing: StopReason | None = None
@@ -66,7 +65,7 @@ class Slots:
             elif job.expired:
                 self._end(task, job, expired())
             elif job.suspect:
-                self._suspect, self._suspect_since = job, time.monotonic()
+                self._suspect = job
             else:
                 self._start(task, job, task.process)
 
@@ -81,10 +80,15 @@ class Slots:
             self._end(task, job, Outcome("again"))
         elif len(self.running) == 1:
             self._start(task, job, task.process)
-        elif time.monotonic() - self._suspect_since > _DRAIN_PATIENCE and is_importable(task.function):
+        elif self._has_long_job() and is_importable(task.function):
             # A long neighbour must not idle the whole worker, and in a child the job is alone too.
             self._suspect = None
             self._start(task, job, in_child=True)
+
+    def _has_long_job(self) -> bool:
+        """By the job's own age, so that a row of suspects does not wait for the same job again and again."""
+        long_ago = time.monotonic() - _DRAIN_PATIENCE
+        return any(0 < job.started < long_ago for job in self.running)
 
     def _start(self, task: AnyTask, job: RunningJob, in_child: bool) -> None:
         job.started = time.monotonic()
