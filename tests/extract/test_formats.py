@@ -10,6 +10,7 @@ from jobkeep.extract._reading import Reader
 
 FRENCH = "L'été était très chaud. J'ai acheté une crème brûlée pour 3,50 €.\nC'était délicieux."
 RUSSIAN = "Привет, мир. Это проверка кодировки старого файла."
+JAPANESE = "假定された有機交流電燈のひとつの青い照明です"
 PNG = samples.saved(samples.picture("Invoice"), "PNG")
 
 
@@ -30,8 +31,21 @@ def test_text_as_editors_save_it(read, encoding, newline):
     assert (page.text, page.repairs) == (FRENCH, ())
 
 
-def test_text_in_a_national_encoding(read):
-    assert read("a.md", RUSSIAN.encode("cp1251"))[0].text == RUSSIAN
+@pytest.mark.parametrize(("text", "encoding"), [(RUSSIAN, "cp1251"), (JAPANESE, "cp932")])
+def test_text_in_a_national_encoding(read, text, encoding):
+    assert read("a.md", text.encode(encoding))[0].text == text
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.html"])
+@pytest.mark.parametrize("text", [FRENCH[:39], RUSSIAN, JAPANESE, "It’s a “plain” note."], ids=ascii)
+def test_utf8_with_stray_bytes_loses_only_those(read, name, text):
+    [page] = read(name, text[:5].encode() + b"\x92" + text[5:].encode() + b"\xff")
+    assert (page.text, page.repairs) == (text, (Repair("text", 2, page=1),))
+
+
+def test_an_old_file_with_one_garbled_word_keeps_its_encoding(read):
+    text = f"{FRENCH} Un cafÃ©."
+    assert read("a.txt", text.encode("cp1252"))[0].text == text
 
 
 def test_text_has_a_page_for_each_form_feed_and_loses_its_nuls(read):

@@ -82,9 +82,19 @@ def read_text(file: BinaryIO) -> tuple[str, str]:
     if found["encoding"] is None and _is_binary(data[:_HEAD_BYTES], found["mime_type"]):
         raise misnamed(file, "text")
     encoding = found["encoding"] or "utf-8"
+    if not encoding.startswith("utf") and not data.isascii() and _is_damaged_utf8(data):
+        encoding = "utf-8"
     # Python can escape only bytes above 127, which is not enough for a broken UTF-16 unit.
     errors = "replace" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
     return data.decode(encoding, errors), encoding
+
+
+def _is_damaged_utf8(data: bytes) -> bool:
+    """One stray byte makes chardet rule UTF-8 out. ftfy knows what UTF-8 looks like when it is misread."""
+    from ftfy.badness import badness
+
+    stray_bytes = len(data) - len(data.decode(errors="ignore").encode())
+    return badness(data.decode("sloppy-windows-1252")) >= max(stray_bytes, 1)
 
 
 def _is_binary(start: bytes, mime_type: str | None) -> bool:

@@ -25,7 +25,7 @@ _META_NAMES = {"author": "Author", "description": "Subject", "keywords": "Keywor
 class HtmlAdapter(BuiltInAdapter):
     name = "html"
     suffixes = (".html", ".htm", ".xhtml")
-    libraries = ("selectolax", "chardet")
+    libraries = ("selectolax", "chardet", "ftfy")
 
     def metadata(self, file: BinaryIO) -> dict[str, str]:
         root, encoding, _ = _parse(file)

@@ -12,7 +12,7 @@ from jobkeep.extract.adapters._base import BuiltInAdapter, pages_after, read_tex
 class TextAdapter(BuiltInAdapter):
     name = "text"
     suffixes: tuple[str, ...] = (".txt", ".text")
-    libraries = ("chardet",)
+    libraries = ("chardet", "ftfy")
 
     def metadata(self, file: BinaryIO) -> dict[str, str]:
         return {"Encoding": read_text(file)[1]}
