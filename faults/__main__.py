@@ -18,7 +18,7 @@ from faults.run import Settings, run
 from faults.waiting import Broken, CalledOff, called_off
 
 VIOLATED = 3
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def parse() -> argparse.Namespace:

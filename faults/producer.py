@@ -73,7 +73,7 @@ class Producer:
         ledger.add(Verdict(offer.first, outcome, ids))
         if outcome == "committed":
             (FOLDER / f"working-{HOST}").touch()
-            self.committed += len(set(ids)) if kind != "bundle" else count
+            self.committed += 0 if kind == "unique" else count  # those may have been given twins
         elif outcome != "rolled back":
             time.sleep(0.1)
 

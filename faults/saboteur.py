@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from faults.hosts import PRODUCERS, WORKERS, Host
@@ -44,14 +45,15 @@ class Saboteur:
             getattr(self, "_" + kind.replace("-", "_"))(self._hosts[host], seconds)
 
     def wait_for_workers(self, *names: str) -> None:
-        """Two new heartbeats of each show that the fault is over for it."""
+        """Two heartbeats from now on show that a fault is over. One that it only held up does not."""
+        now = datetime.now(UTC)
         beats = {name: set() for name in names or WORKERS}
 
         def all_beat() -> bool:
             for name, seen in beats.items():
-                if beat := self._lookout.beats.get(self._hosts[name].worker_pid()):
+                if (beat := self._lookout.beats.get(self._hosts[name].worker_pid(), now)) > now:
                     seen.add(beat)
-            return all(len(seen) > 2 for seen in beats.values())
+            return all(len(seen) >= 2 for seen in beats.values())
 
         until(all_beat, f"heartbeats of {', '.join(beats)}")
 
