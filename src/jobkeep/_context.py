@@ -78,6 +78,7 @@ class RunningJob(Struct, array_like=True, eq=False):
     tell_worker: Any = None  # set in a child process
     _first_progress: Any = None
     _progress_repair: Any = None
+    _relayed_progress: Any = None
 
     def __repr__(self) -> str:
         return f"<RunningJob {self.id} of {self.task!r}, attempt {self.attempt}>"
@@ -126,6 +127,11 @@ class RunningJob(Struct, array_like=True, eq=False):
             self.measure_rate_from(figures[0])
         self.last_progress = (*figures, message)
 
+    def relay_progress(self, progress: Progress) -> None:
+        """From the child process that runs the job, which alone knows when each count was made."""
+        self._relayed_progress = progress
+        self.last_progress = (progress.done, progress.total, progress.message)
+
     def measure_rate_from(self, done: float) -> None:
         self._first_progress = (done, time.monotonic())
 
@@ -155,9 +161,9 @@ class RunningJob(Struct, array_like=True, eq=False):
 
     def report(self) -> Report:
         version, checkpoint = (self.loops is not None and self.loops.snapshot()) or (None, None)
-        progress = None
-        if self.last_progress is not None:
-            done, total, message = self.last_progress
+        reported, progress = self.last_progress, self._relayed_progress
+        if reported is not None and progress is None:
+            done, total, message = reported
             first_done, since = self._first_progress
             elapsed = time.monotonic() - since
             rate = (done - first_done) / elapsed if done > first_done and elapsed > 0 else None

@@ -130,3 +130,17 @@ if __name__ == "__main__":
 def test_a_local_function_cannot_be_a_process_task(app):
     with pytest.raises(jobkeep.ArgumentError, match="top level of a module"):
         app.task(process=True)(lambda: None)
+
+
+def test_the_first_progress_that_a_child_reports_has_its_rate(project):
+    tasks = project("""
+        @app.task(process=True)
+        def counts():
+            current_job().progress(0, 10)
+            current_job().progress(5, 10)
+            wait_for("go")
+    """)
+    handle = tasks.counts.enqueue()
+    tasks.worker()
+    progress = until(lambda: (progress := handle.get().progress) and progress.done and progress)
+    assert progress.rate > 0

@@ -1,4 +1,6 @@
-"""Jobs that will not stop, under `jobkeep worker`."""
+"""Jobs that will not stop."""
+
+import signal
 
 from projects import is_alive
 from waits import until
@@ -18,6 +20,7 @@ def hangs():
 @app.task(timeout=0.1, max_attempts=1)
 async def blocks_the_loop():
     await asyncio.sleep(0)
+    note("block")
     time.sleep(600)
 
 @app.task
@@ -66,3 +69,13 @@ def test_a_timeout_ends_a_task_that_blocks_the_loop_for_ever(project):
     job = neighbour.wait(30)
     assert (job.state, job.attempt, job.crashes) == ("succeeded", 1, 0)
     assert supervisor.wait(30) == 0
+
+
+def test_a_third_interrupt_ends_a_worker_whose_loop_is_blocked(project):
+    tasks = project(TASKS)
+    handle = tasks.blocks_the_loop.enqueue()
+    worker = tasks.worker()
+    until(lambda: tasks.notes("block"))
+    until(lambda: worker.send_signal(signal.SIGINT) or worker.poll() is not None, every=0.2)
+    assert worker.returncode == -signal.SIGINT
+    until(lambda: handle.get().state == "ready")

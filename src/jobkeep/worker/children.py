@@ -156,7 +156,7 @@ class Child:
 
 def _mirror(job: RunningJob, report: Report, has_loops: bool) -> None:
     if report.progress:
-        job.progress(report.progress.done, report.progress.total, report.progress.message)
+        job.relay_progress(report.progress)
     if has_loops:
         job.loops = _Mirror(report)
 

@@ -75,6 +75,9 @@ def _stop_signals(worker: Worker) -> Iterator[None]:
         nonlocal interrupts
         interrupts += number == signal.SIGINT
         worker.shut_down(hurry=interrupts > 1)
+        if interrupts > 2:  # a task or a lifespan may block the loop for ever
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
 
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
