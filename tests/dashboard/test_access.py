@@ -22,7 +22,7 @@ def test_nothing_is_shown_or_changed_without_the_token(app, server, ok):
     ok.enqueue("private")
     base = server.link.partition("?")[0]
     assert base.startswith("http://127.0.0.1:") and server.is_local
-    for headers, token in (({}, ""), ({}, "token=wrong-é&"), ({"Cookie": f"jobkeep_{server.port}=x"}, "")):
+    for headers, token in (({}, ""), ({}, "token=wrong-é&"), ({"Cookie": "jobkeep_token=x"}, "")):
         with httpx.Client(base_url=base, headers=SCRIPT | headers, trust_env=False) as client:
             for page in PAGES:
                 response = client.get(f"{page}?{token}id=1")
@@ -46,6 +46,19 @@ def test_the_link_moves_its_token_to_a_cookie(app):
         serve(app, token="short")
 
 
+def test_only_the_token_leads_to_the_folder_of_the_pages(server):
+    base, _, query = server.link.partition("?")
+    folder = httpx.URL(base).path.strip("/")
+    with httpx.Client(base_url=f"http://127.0.0.1:{server.port}", trust_env=False) as client:
+        for path in ("/", "/jobs", "/of-an-earlier-start/jobs"):
+            response = client.get(path)
+            assert response.status_code == 403 and "Open the link" in response.text
+            assert folder not in f"{response.headers}{response.text}"
+            assert client.get(f"{path}?{query}", follow_redirects=True).url == base + path.rpartition("/")[2]
+        assert [cookie.path for cookie in client.cookies.jar] == [f"/{folder}"]
+        assert client.get(f"/{folder}", follow_redirects=True).status_code == 200
+
+
 def test_requests_from_other_sites_are_refused(app, web):
     for foreign in ({"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "null"}):
         assert web.post("pause?queue=a", headers=foreign).status_code == 403
@@ -53,7 +66,10 @@ def test_requests_from_other_sites_are_refused(app, web):
     followed_link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "navigate"}
     assert web.get("jobs", headers=followed_link).status_code == 200
     assert web.post("pause?queue=a", headers=followed_link).status_code == 403
-    assert web.post("pause?queue=b", headers={"Origin": str(web.base_url).rstrip("/")}).status_code == 200
+    assert (
+        web.post("pause?queue=b", headers={"Origin": f"http://{web.base_url.netloc.decode()}"}).status_code
+        == 200
+    )
     del web.headers["X-Jobkeep"]
     assert web.post("pause?queue=a").status_code == 403
     assert app.queues.paused() == ["b"]

@@ -199,3 +199,19 @@ def test_a_page_on_another_port_can_neither_read_nor_act(app, page, tmp_path):
         page.get_by_role("button").click()
     assert answer.value.status == 403
     assert app.queues.paused() == []
+
+
+def test_a_server_on_another_port_learns_neither_token_nor_folder(page, server, tmp_path):
+    heard = []
+
+    class Neighbour(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            heard.append(str(self.headers))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Neighbour, directory=tmp_path)) as other:
+        threading.Thread(target=other.serve_forever, args=(0.05,), daemon=True).start()
+        with page.expect_navigation():
+            page.evaluate("url => { location = url }", f"http://127.0.0.1:{other.server_port}/")
+        other.shutdown()
+    folder, token = server.link.split("/")[3], server.link.partition("=")[2]
+    assert heard and not any(folder in headers or token in headers for headers in heard)

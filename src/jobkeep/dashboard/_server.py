@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hmac
 import ipaddress
 import logging
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("jobkeep")
 
 _SHORTEST_TOKEN = 16
+_COOKIE = "jobkeep_token"
 
 
 def serve(
@@ -45,25 +47,34 @@ class Server:
         self._listener = _Listener(self, host, port)
         address, self.port = self._listener.socket.getsockname()[:2]
         self.is_local = ipaddress.ip_address(address).is_loopback
-        # Browsers share cookies between ports, so each server names its own.
-        self._cookie = f"jobkeep_{self.port}"
+        # Browsers send a cookie to every port of its host, but only for addresses in the folder that set
+        # it. So the pages are in a folder that no other server can guess.
+        self._folder = hmac.new(self._token.encode(), b"folder", "sha256").hexdigest()[:16]
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.link = f"http://{f'[{shown}]' if ':' in shown else shown}:{self.port}/?token={self._token}"
+        site = f"http://{f'[{shown}]' if ':' in shown else shown}:{self.port}"
+        self.link = f"{site}/{self._folder}/?token={self._token}"
         threading.Thread(
             target=self._listener.serve_forever, args=(0.1,), name="jobkeep dashboard", daemon=True
         ).start()
 
     def respond(self, request: Request) -> Response:
+        folder, _, page = request.path.rpartition("/")
         parameters = dict(parse_qsl(request.query))
         token = parameters.pop("token", None)
         if token is not None and self._is_token(quote(token, safe="")):
-            # The token moves to a cookie, so that addresses can be shared without it.
-            page = url(request.path, **parameters) if request.path in PAGES else url("")
-            return redirect(page, **{"Set-Cookie": f"{self._cookie}={self._token}; HttpOnly; SameSite=Lax"})
+            if page not in PAGES:
+                page, parameters = "", {}
+            if folder != self._folder:
+                return redirect(url(f"/{self._folder}/{page}", **parameters, token=token))
+            # The token moves to a cookie, so that addresses do not hold it.
+            cookie = f"{_COOKIE}={self._token}; HttpOnly; SameSite=Lax"
+            return redirect(url(page, **parameters), **{"Set-Cookie": cookie})
+        if request.path == self._folder:
+            return redirect(f"{self._folder}/")
         # Not SimpleCookie, which drops them all if another program on this host has set an odd one.
         cookies = (cookie.strip().partition("=") for cookie in request.headers.get("cookie", "").split(";"))
-        known = any(name == self._cookie and self._is_token(value) for name, _, value in cookies)
-        return self._dashboard.respond(request, known and token is None)
+        known = any(name == _COOKIE and self._is_token(value) for name, _, value in cookies)
+        return self._dashboard.respond(dataclasses.replace(request, path=page), known and token is None)
 
     def _is_token(self, given: str) -> bool:
         return hmac.compare_digest(given.encode(), self._token.encode())
