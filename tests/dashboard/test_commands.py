@@ -189,3 +189,58 @@ def test_doctor_names_a_pooler_that_swallows_notifications(program, run):
                 assert "1 of 1 workers are behind a pooler" in run("doctor", status=1, app=app)
         with jobkeep.App(pooled, direct_url=cluster.url) as app:
             assert "Notifications arrive" in run("doctor", app=app)
+
+
+@pytest.mark.parametrize(
+    ("words", "question", "done"),
+    [
+        ("delete", "Delete", "Deleted"),
+        ("cancel", "Cancel", "Cancelled"),
+        ("retry", "Retry", "Retried"),
+        ("retry --restart", "Restart", "Retried"),
+    ],
+)
+def test_a_job_that_arrives_while_the_question_stands_is_left_alone(
+    app, ok, capsys, monkeypatch, words, question, done
+):
+    def add():
+        job = ok.enqueue()
+        if words.startswith("retry"):
+            app.jobs.cancel(id=job)
+        return app.jobs.get(job)
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+        def readline(self):
+            late.append(add())
+            return "y\n"
+
+    late, _ = [], (add(), add())
+    monkeypatch.setattr(sys, "stdin", Terminal())
+    assert main(["jobs", *words.split(), "--task", "ok"], app=app) == 0
+    assert capsys.readouterr() == (f"{done} 2 jobs.\n", f"{question} 2 jobs? [y/N] ")
+    assert app.jobs.list(state=late[0].state) == late
+
+
+def test_jobs_show_says_what_holds_a_job(app, run):
+    release = threading.Event()
+
+    @app.task(name="call", limit=jobkeep.Limit(concurrency=1, by="tenant"))
+    def call(tenant):
+        release.wait(60)
+
+    first, second = call.enqueue("acme\x1b"), call.enqueue("acme\x1b")
+    last = call.using(after=[first], queue="other").enqueue("x")
+    app.queues.pause("other")
+    with app.running():
+        try:
+            until(lambda: app.jobs.get(first).state == "running")
+            assert "the limit call for acme\\x1b: 1 of 1 slots are in use" in run("jobs show", second.id)
+            shown = run("jobs show", last.id)
+            assert f"job {first.id} (call, running)" in shown and "paused" in shown
+            assert "held by" not in run("jobs show", first.id)
+            assert run("jobs show --json", last.id)["situation"]["waits_for"][0]["id"] == first.id
+        finally:
+            release.set()

@@ -6,7 +6,8 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from jobkeep.cli._options import CommandError, add_database_options, open_app
+from jobkeep.cli._options import CommandError, add_database_options, confirm, open_app
+from jobkeep.cli._output import counted
 
 if TYPE_CHECKING:
     from jobkeep import App
@@ -49,3 +50,21 @@ def run_action(args: argparse.Namespace) -> None:
             raise CommandError(f"--{name} is for the list, not for an action")
     with open_app(args) as app:
         args.action(app, args)
+
+
+def act_on_counted(app: App, action: str, filters: dict[str, Any], *, ask: bool) -> int | None:
+    """Count the jobs that match, and change only those. Gives how many, or None if none matched."""
+    from jobkeep._overview import Overview
+
+    overview = Overview(app)
+    selection = overview.select(action, filters)
+    if not selection.count:
+        return None
+    if ask:
+        confirm(f"{action.capitalize()} {counted(selection.count, 'job')}?")
+    changed = 0
+    while applied := overview.apply(selection.token, filters):
+        changed += applied.changed
+        if not applied.more:
+            return changed
+    raise CommandError(f"the count has expired, and {counted(changed, 'job')} changed; run the command again")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,12 @@ from jobkeep.cli._output import counted, format_age, format_duration, print_tabl
 
 if TYPE_CHECKING:
     from jobkeep import Job
+    from jobkeep._overview.values import Situation
 
 _NAME_WIDTH = 40
 _DETAIL_WIDTH = 60
 _VALUE_WIDTH = 2000
+_MOST_RELATIVES = 20
 
 
 def job_facts(job: Job) -> dict[str, Any]:
@@ -36,7 +38,7 @@ def print_jobs(jobs: Sequence[Job]) -> None:
     print_table(("id", "state", "task", "queue", "attempt", "when", "detail"), rows)
 
 
-def print_job(job: Job) -> None:
+def print_job(job: Job, situation: Situation) -> None:
     facts = {
         "id": str(job.id),
         "task": job.task,
@@ -47,6 +49,8 @@ def print_job(job: Job) -> None:
         "bundle": job.bundle and str(job.bundle),
         "attempt": f"{job.attempt} of {job.max_attempts}" if job.max_attempts else str(job.attempt),
         "crashes": job.crashes and str(job.crashes),
+        "worker": situation.worker,
+        "cause": situation.cause,
         "enqueued": _time(job.enqueued_at),
         "runs": _time(job.run_at),
         "expires": _time(job.expires_at),
@@ -58,14 +62,42 @@ def print_job(job: Job) -> None:
         "args": _clipped(to_json(job.args)),
         "result": job.state == "succeeded" and _clipped(to_json(job.result)),
     }
-    print_table((), [fact for fact in facts.items() if fact[1]])
+    print_table((), [fact for fact in facts.items() if fact[1]] + list(_standing(job, situation)))
     for error in job.errors:
-        print(f"\nAttempt {error.attempt}, {_time(error.at)}")
+        print(f"\n{f'Attempt {error.attempt}' if error.attempt else 'Before it started'}, {_time(error.at)}")
         lines = (error.traceback or f"{error.type}: {error.message}").rstrip().split("\n")
         if error.data is not None:
             lines.append(f"data: {_clipped(to_json(error.data))}")
         for line in lines:
             print(f"  {printable(line)}")
+
+
+def _standing(job: Job, situation: Situation) -> Iterator[tuple[str, str]]:
+    """Why it is not running, and what hangs on it."""
+    if situation.cancel_requested:
+        yield "cancelled", "it stays running until its code has stopped"
+    if not job.state.final and job.state != "running":
+        if situation.paused:
+            yield "held by", "its queue, which is paused"
+        if not situation.served:
+            yield "held by", "the lack of a live worker for its task and queue"
+    for limit in situation.limits:
+        name = f"the limit {limit.name}" + ("" if limit.key is None else f" for {limit.key}")
+        if limit.held_until:
+            yield "held by", f"{name}: on hold until {_time(limit.held_until)}"
+        elif limit.holder:
+            yield "held by", f"{name}: it is the turn of job {limit.holder}"
+        elif limit.lacks_slots:
+            yield "held by", f"{name}: {limit.running:g} of {limit.concurrency:g} slots are in use"
+        elif limit.lacks_rate:
+            allowed = f"{limit.rate:g} allowed in {format_duration(limit.per or 0)}"
+            yield "held by", f"{name}: {limit.used:g} of the {allowed} are used"
+    for label, relatives in (("waits for", situation.waits_for), ("awaited by", situation.awaited_by)):
+        for other in relatives[:_MOST_RELATIVES]:
+            kind = "bundle" if other.bundle else "job"
+            yield label, f"{kind} {other.id} ({other.name or 'gone'}, {other.state})"
+        if len(relatives) > _MOST_RELATIVES:
+            yield label, "and more"
 
 
 def _latest_moment(job: Job) -> datetime | None:

@@ -7,8 +7,8 @@ import re
 import sys
 from typing import TYPE_CHECKING
 
-from jobkeep.cli._actions import Actions, run_action
-from jobkeep.cli._options import CommandError, confirm
+from jobkeep.cli._actions import Actions, act_on_counted, run_action
+from jobkeep.cli._options import CommandError
 from jobkeep.cli._output import counted, format_age, print_json, print_table, shorten
 
 if TYPE_CHECKING:
@@ -59,17 +59,9 @@ def _row(cause: Cause) -> list[object]:
 
 
 def _retry(app: App, args: argparse.Namespace) -> None:
-    from jobkeep._overview import Overview
-
-    overview, filters = Overview(app), {"cause": args.cause}
-    selection = overview.select("retry", filters)
-    if not selection.count:
+    retried = act_on_counted(app, "retry", {"cause": args.cause}, ask=not args.yes and sys.stdin.isatty())
+    if retried is None:
         raise CommandError(f"no job has the cause {args.cause}")
-    if not args.yes and sys.stdin.isatty():
-        confirm(f"Retry {counted(selection.count, 'job')}?")
-    retried = 0
-    while applied := overview.apply(selection.token, filters):
-        retried += applied.changed
     if args.json:
         print_json({"retried": retried})
     else:

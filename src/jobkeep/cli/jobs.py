@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from jobkeep.cli._actions import act_on_counted
 from jobkeep.cli._job_text import job_facts, print_job, print_jobs
 from jobkeep.cli._options import (
     CommandError,
     add_database_options,
-    confirm,
     duration,
     open_app,
     past_time,
@@ -53,8 +54,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     show.add_argument("job", type=positive_int, metavar="ID")
     for each in (retry, cancel, delete):
         each.add_argument("ids", type=positive_int, nargs="*", default=[], metavar="ID")
+        each.add_argument("--yes", "-y", action="store_true", help="do not ask first on a terminal")
     retry.add_argument("--restart", action="store_true", help="start loops over instead of resuming them")
-    delete.add_argument("--yes", "-y", action="store_true", help="do not ask first on a terminal")
     prune.add_argument("--older-than", type=duration, metavar="TIME", required=True, help="such as 7d")
     for each in (parser, listing, count, retry, cancel, delete):
         _add_filters(each)
@@ -118,13 +119,16 @@ def _list(app: App, args: argparse.Namespace) -> None:
 
 
 def _show(app: App, args: argparse.Namespace) -> None:
+    from jobkeep._overview import Overview
+
     job = app.jobs.get(args.job)
     if job is None:
         raise CommandError(f"there is no job {args.job}; it may have been pruned or deleted")
+    situation = Overview(app).situation(job.id)
     if args.json:
-        print_json(job_facts(job))
+        print_json({**job_facts(job), "situation": situation})
     else:
-        print_job(job)
+        print_job(job, situation)
 
 
 def _count(app: App, args: argparse.Namespace) -> None:
@@ -132,19 +136,28 @@ def _count(app: App, args: argparse.Namespace) -> None:
 
 
 def _retry(app: App, args: argparse.Namespace) -> None:
-    _report(app, args, "retried", app.jobs.retry(restart="restart" in args, **_filters(args)))
+    restart = "restart" in args
+    retry = functools.partial(app.jobs.retry, restart=restart)
+    _report(app, args, "retried", _change(app, args, "restart" if restart else "retry", retry))
 
 
 def _cancel(app: App, args: argparse.Namespace) -> None:
-    _report(app, args, "cancelled", app.jobs.cancel(**_filters(args)))
+    _report(app, args, "cancelled", _change(app, args, "cancel", app.jobs.cancel))
 
 
 def _delete(app: App, args: argparse.Namespace) -> None:
+    _report(app, args, "deleted", _change(app, args, "delete", app.jobs.delete))
+
+
+def _change(app: App, args: argparse.Namespace, action: str, at_once: Callable[..., int]) -> int:
+    from jobkeep._filters import JobFilters, checked_filters
+
     filters = _filters(args)
-    asks = "id" not in filters and "yes" not in args and sys.stdin.isatty()
-    if asks and (matching := app.jobs.count(**filters)):
-        confirm(f"Delete {counted(matching, 'job')}?")
-    _report(app, args, "deleted", app.jobs.delete(**filters))
+    if "id" in filters or "yes" in args or not sys.stdin.isatty():
+        return at_once(**filters)
+    if action == "cancel":  # with a bundle as its only filter, a selection would also close the bundle
+        filters.setdefault("state", ["waiting", "scheduled", "ready", "running"])
+    return act_on_counted(app, action, checked_filters(filters, JobFilters, True), ask=True) or 0
 
 
 def _prune(app: App, args: argparse.Namespace) -> None:

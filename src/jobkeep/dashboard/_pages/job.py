@@ -95,16 +95,13 @@ def _standing(visit: Visit, job: Job, situation: Situation) -> Iterator[Html]:
 
 
 def _hold(limit: LimitUse) -> Content:
-    def is_full(taken: float, most: float | None) -> bool:
-        return most is not None and taken + limit.cost > most and (taken > 0 or most == 0)
-
     if limit.held_until:
         return ["on hold, to be lifted ", when(limit.held_until), "."]
     if limit.holder:
         return ["jobs with this key run in order, and it is the turn of ", job_link(limit.holder), "."]
-    if is_full(limit.running, limit.concurrency):
+    if limit.lacks_slots:
         return f"{words.number(limit.running)} of {words.number(limit.concurrency or 0)} slots are in use."
-    if is_full(limit.used, limit.rate):
+    if limit.lacks_rate:
         allowed = f"{words.number(limit.rate or 0)} allowed in {words.duration(limit.per or 0)}"
         return f"{words.number(limit.used)} of the {allowed} are used."
     return None
