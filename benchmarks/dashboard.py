@@ -23,6 +23,8 @@ import psycopg
 import jobkeep
 from jobkeep._embedded import temporary_cluster
 from jobkeep._overview import Overview
+from jobkeep._storage.call import run as run_op
+from jobkeep._storage.pruning import extend_catalog
 from jobkeep.cli import main as command
 from jobkeep.dashboard import serve
 
@@ -64,6 +66,14 @@ def load(connection: psycopg.Connection[Any], finished: int, ready: int) -> None
     connection.execute("select setval('job_id', %s)", [finished])
     connection.execute(READY, {"jobs": ready})
     connection.execute("vacuum analyze job, history, bundle")
+
+
+def catalog(app: jobkeep.App, connection: psycopg.Connection[Any]) -> float:
+    """What workers do twice a minute. Gives the CPU seconds that it took."""
+    run_op(app.backend, extend_catalog())  # this one only notes how far the next may go
+    before = cpu_seconds(connection, psutil.Process().pid, "dashboard")
+    run_op(app.backend, extend_catalog())
+    return cpu_seconds(connection, psutil.Process().pid, "dashboard") - before
 
 
 class Browser:
@@ -121,19 +131,23 @@ def time_pages(app: jobkeep.App, browser: Browser) -> None:
         report(
             f"`/{page.replace(cause, '…')}`", [milliseconds(lambda p=page: browser.get(p)) for _ in range(5)]
         )
-    # These have no index to go by, so the page answers with how far it got, and its script asks for more.
     for page, expected in (("jobs?origin=tenant-7", 5), ("jobs?task=rare", 1), ("jobs?queue=rare", 1)):
-        found, times = browser.search(page)
-        assert found >= expected, f"{page} found {found} jobs"
-        report(f"`/{page}`, each request ({len(times)})", times)
-        report(f"`/{page}`, the whole search", [sum(times)])
+        searches = [browser.search(page) for _ in range(5)]
+        assert all(found >= expected for found, _ in searches), f"{page} found too few jobs"
+        report(f"`/{page}`, the whole search", [sum(times) for _, times in searches])
+    # A text has nothing to go by, so the page answers with how far it got, and its script asks for more.
+    found, times = browser.search(page := "jobs?text=:7}")
+    assert found == 1, f"{page} found {found} jobs"
+    report(f"`/{page}`, each request ({len(times)})", times)
+    report(f"`/{page}`, the whole search", [sum(times)])
 
     def run(words: str) -> None:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             assert command(words.split(), app=app) == 0
 
     listings = ["queues", "failures", "bundles", "workers", "schedules", "jobs", "jobs --state failed"]
-    for words in [*listings, "jobs --state ready", "jobs --state running", "jobs --task rare"]:
+    listings += ["jobs --state ready", "jobs --state running", "jobs --task rare", "jobs --queue rare"]
+    for words in [*listings, "jobs --origin tenant-7", "jobs --state failed --task rare"]:
         report(f"`jobkeep {words}`", [milliseconds(lambda w=words: run(w)) for _ in range(3)])
     print("\nCommands are timed without the start of Python.\n")
 
@@ -223,7 +237,10 @@ def main() -> None:
         app.migrate()
         print("Loading...", file=sys.stderr)
         load(connection, finished, ready)
-        print(f"{finished:,} finished and {ready:,} ready jobs.\n")
+        cost = catalog(app, connection) / (finished + ready) * 1e6
+        print(
+            f"{finished:,} finished and {ready:,} ready jobs. The catalog took {cost:.2f} µs of CPU a job.\n"
+        )
         with serve(app) as server:
             browser = Browser(server.link)
             time_pages(app, browser)

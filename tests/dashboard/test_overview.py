@@ -115,7 +115,7 @@ def test_search_agrees_with_the_public_listing(app, overview, sql):
 def test_a_search_that_runs_out_of_time_says_where_to_go_on(overview, sql):
     add_stopped(sql, 1, task="'rare'")
     add_stopped(sql, 1000)
-    walk = "select * from _walk('_stopped_job', 'all', $$task = 'rare'$$, %s, null, 51, now())"
+    walk = "select * from _walk('_stopped_job', 'all', '{\"task\": [\"rare\"]}', %s, null, 51, now())"
     steps, found, before = 0, [], 2**62
     while before:
         ids, before = sql.execute(walk, [before]).fetchone()

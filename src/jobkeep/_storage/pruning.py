@@ -1,4 +1,4 @@
-"""Removes old history, a batch to a transaction."""
+"""Removes old history and catalogs new jobs, a batch to a transaction."""
 
 from __future__ import annotations
 
@@ -16,3 +16,9 @@ def prune(keep_seconds: float) -> Op[tuple[int, float]]:
             batch = yield from tell("_prune_jobs", state=state, keep=keep_seconds, **{"from": batch["next"]})
             removed += batch["removed"]
     return removed, (yield from tell("_prune_rest", keep=keep_seconds))
+
+
+def extend_catalog() -> Op[None]:
+    """Catalog the jobs that were there at the last call, for searches by task, queue or origin."""
+    while (yield from tell("_extend_catalog")):
+        pass

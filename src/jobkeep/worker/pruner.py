@@ -8,7 +8,7 @@ import threading
 
 from jobkeep._storage.call import run
 from jobkeep._storage.database import Database
-from jobkeep._storage.pruning import prune
+from jobkeep._storage.pruning import extend_catalog, prune
 
 logger = logging.getLogger("jobkeep")
 
@@ -30,6 +30,7 @@ class Pruner:
         while not self._stopped.wait(period * random.uniform(0.5, 1.5)):
             try:
                 _, oldest = run(self._database, prune(self._keep))
+                run(self._database, extend_catalog())
             except Exception as error:
                 logger.warning("pruning failed, and will be tried again: %s", error)
                 continue

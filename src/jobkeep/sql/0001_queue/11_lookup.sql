@@ -18,6 +18,39 @@ create function jobkeep._job_condition(filters jsonb) returns text language sql 
     from jsonb_each(filters)
 $$;
 
+-- The query for the newest $2 jobs that match. $1 is the filters once more.
+create function jobkeep._listing(filters jsonb) returns text language plpgsql stable as $$
+declare
+    -- This drops the other table from the plan, which would otherwise walk all of it in vain.
+    one_table text := case
+        when filters->'state' <@ '["succeeded", "failed", "cancelled"]' then 'finished_at is not null'
+        when filters->'state' <@ '["waiting", "scheduled", "ready", "running"]' then 'finished_at is null'
+        else 'true' end;
+    unsuccessful boolean := filters->'state' in ('["failed"]', '["cancelled"]');
+begin
+    -- An index serves an id, a bundle or an uncommon state better than the catalog does.
+    if not filters ?| '{task,queue,origin}' or filters ?| '{id,bundle}'
+        or not (filters->'state' ?| '{ready,succeeded}' or unsuccessful)
+    then
+        return format('select * from jobkeep._any_job where %s and %s order by id desc limit $2',
+            jobkeep._job_condition(filters), one_table);
+    end if;
+    -- Runs come newest first, and only as far as they are needed. `is true` keeps each to an index with ids.
+    return format($q$
+        with recursive runs as (
+            select * from jobkeep._next_run($1, %L)
+            union all
+            select older.* from runs, jobkeep._next_run($1, runs.low + 1) older where runs.low > 0
+        )
+        select j.* from runs, lateral (
+            select * from jobkeep._any_job where id > low and id <= high and (%s) is true and %s and %s
+            order by id desc limit $2) j
+        limit $2$q$,
+        coalesce(filters->>'before', '9223372036854775807'), jobkeep._job_condition(filters), one_table,
+        case when jsonb_array_length(filters->'origin') = 1 then format('origin = %L', filters->'origin'->>0)
+            when unsuccessful then format('state = %L', filters->'state'->>0) else 'true' end);
+end $$;
+
 -- Newest first. A page of large jobs ends early, with `more` set. `brief` leaves large values out.
 create function jobkeep._list_jobs(request jsonb) returns json language plpgsql stable set jit = off as $$
 declare
@@ -27,15 +60,7 @@ declare
     jobs text[] := '{}';
     bytes bigint := 0;
 begin
-    for j in execute format('select * from jobkeep._any_job where %s %s order by id desc limit %s',
-        jobkeep._job_condition(request->'filters'),
-        -- This drops the other table from the plan, which would otherwise walk all of it in vain.
-        case when request->'filters'->'state' <@ '["succeeded", "failed", "cancelled"]'
-            then 'and finished_at is not null'
-            when request->'filters'->'state' <@ '["waiting", "scheduled", "ready", "running"]'
-            then 'and finished_at is null' end,
-        (request->'limit')::bigint)
-    loop
+    for j in execute jobkeep._listing(request->'filters') using request->'filters', (request->'limit')::bigint loop
         exit when bytes > 32 * 1024 * 1024;
         job := json_build_array(json_build_object(
             'id', j.id, 'task', j.task, 'queue', j.queue, 'state', jobkeep._public_state(j.state, j.run_at),

@@ -17,18 +17,31 @@ create view jobkeep._stopped_job as select *, null::timestamptz as run_at from j
 
 -- Goes down one index in growing slices, and collects the ids that meet `condition`. `path` is the
 -- WHERE and ORDER BY that select the index, with $1 for the id to stay below, or 'all' for the primary key.
+-- It passes over the runs of ids in which the catalog has none of the names in `filters`.
 -- It ends once it has `most` ids, below `floor_id`, or at the deadline.
 -- `reached` is the lowest id looked at, or null if none is left.
-create function jobkeep._walk(source regclass, path text, condition text, before_id bigint, floor_id bigint,
+create function jobkeep._walk(source regclass, path text, filters jsonb, before_id bigint, floor_id bigint,
     most integer, deadline timestamptz, out ids bigint[], out reached bigint) language plpgsql stable as $$
 declare
+    condition text := jobkeep._search_condition(filters);
     span bigint := 2 * most;
+    run record;
     began timestamptz;
     slice record;
 begin
     reached := before_id;
     loop
         began := clock_timestamp();
+        if filters ?| '{task,queue,origin}' then
+            run := jobkeep._next_run(filters, reached);
+            if run.high is null then
+                reached := null;
+                return;
+            elsif run.high < reached - 1 then
+                reached := run.high + 1;
+                span := case when path = 'all' then run.high - run.low else 2 * most end;
+            end if;
+        end if;
         execute format(case when path = 'all' then
             -- A range of ids is read forwards, and twice as fast as the same number of rows.
             'select top - $2 + 1 as last, (select array_agg(id) from %2$s
@@ -105,13 +118,13 @@ declare
     reached bigint;
 begin
     if path is not null then
-        select * into ids, reached from jobkeep._walk('jobkeep._live_job', path, jobkeep._search_condition(filters),
+        select * into ids, reached from jobkeep._walk('jobkeep._live_job', path, filters,
             before_id, null, most + 1, began + interval '100 ms');
     end if;
     path := jobkeep._stopped_path(filters);
     if path is not null then
         walked := jobkeep._walk('jobkeep._stopped_job', path,
-            jobkeep._search_condition(case when filters ? 'id' then filters else filters - 'cause' end),
+            case when filters ? 'id' then filters else filters - 'cause' end,
             before_id, reached, most + 1, greatest(began + interval '100 ms', clock_timestamp() + interval '20 ms'));
         ids := ids || walked.ids;
         reached := greatest(reached, walked.reached);
