@@ -137,7 +137,7 @@ def time_pages(app: jobkeep.App, browser: Browser) -> None:
         report(f"`/{page}`, the whole search", [sum(times) for _, times in searches])
     # A text has nothing to go by, so the page answers with how far it got, and its script asks for more.
     found, times = browser.search(page := "jobs?text=:7}")
-    assert found == 1, f"{page} found {found} jobs"
+    assert found == 2, f"{page} found {found} jobs"
     report(f"`/{page}`, each request ({len(times)})", times)
     report(f"`/{page}`, the whole search", [sum(times)])
 

@@ -76,7 +76,7 @@ def test_the_dashboard_shows_the_jobs_and_ctrl_c_leaves_nothing():
         link = urlsplit(re.search(r"http://127\.0\.0\.1\S+", process.seen)[0])
         browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
         browser.open(link.geturl()).close()
-        with browser.open(link._replace(path="/jobs", query="").geturl()) as page:
+        with browser.open(link._replace(path=f"{link.path}jobs", query="").geturl()) as page:
             assert b"demo.describe" in page.read()
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stdout.read()

@@ -133,3 +133,13 @@ def test_mounted_in_django(app, ok):
     site = Path(__file__).with_name("django_site.py")  # Django's settings are global, so it gets a process
     subprocess.run([sys.executable, site, app.url, app.schema], check=True)
     assert app.queues.paused() == ["admin"]
+
+
+def test_a_name_that_was_pointed_at_this_machine_gets_nothing(app, ok, web, server):
+    """As in DNS rebinding: the browser takes it for one site, but has no cookie for that name."""
+    ok.enqueue("private")
+    site = f"other.example:{server.port}"
+    headers = {"Host": site, "Origin": f"http://{site}", **SCRIPT}
+    with httpx.Client(base_url=web.base_url, headers=headers, trust_env=False) as client:
+        assert [client.get("jobs").status_code, client.post("pause?queue=a").status_code] == [403, 403]
+    assert app.queues.paused() == []
