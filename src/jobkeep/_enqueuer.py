@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -46,20 +47,24 @@ class Enqueuer:
     def many(self, jobs: Iterable[Prepared], connection: object) -> Op[list[Handle[Any]]]:
         app = self._app
         origin = _inherited_origin()
-        ids = None
         if (
             self._connection(connection) is None
             and not app.enqueue_middleware
             and isinstance(app.backend, Database)
         ):
             jobs, ids = yield from try_streaming(jobs, origin)
-        batch, connection = (cast(list[Prepared], jobs), None) if ids else self._collect(jobs, connection)
+            if ids is not None:
+                return self._handles(jobs, ids)
+        batch, connection = self._collect(jobs, connection)
         if not batch:
             return []
         with self._middleware(batch):
-            ids = ids or _ids((yield enqueue_call(batch, connection, origin)))
+            ids = _ids((yield enqueue_call(batch, connection, origin)))
             self._announce(batch, ids)
-        return [Handle(job_id, app, job.decode_result) for job_id, job in zip(ids, batch, strict=True)]
+        return self._handles(batch, ids)
+
+    def _handles(self, jobs: Iterable[Prepared], ids: list[int]) -> list[Handle[Any]]:
+        return list(map(Handle, ids, itertools.repeat(self._app), [job.decode_result for job in jobs]))
 
     def by_name(self, name: str, payload: bytes | str, given: EnqueueOptions) -> Op[Handle[Any]]:
         name = check_name("the task's name", name)

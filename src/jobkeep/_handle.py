@@ -40,15 +40,12 @@ def poll(look: Callable[[], Op[T | None]], timeout: Duration | None, what: str) 
     return found
 
 
-class Handle(Generic[R]):
+class Handle(msgspec.Struct, Generic[R], frozen=True, gc=False):
     """Names one job."""
 
-    __slots__ = ("_app", "_decode_result", "id")
-
-    def __init__(self, id: int, app: App, decode_result: Callable[[bytes], Any] | None = None) -> None:
-        self.id = id
-        self._app = app
-        self._decode_result = decode_result
+    id: int
+    _app: App
+    _decode_result: Callable[[bytes], Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Handle of job {self.id}>"

@@ -100,7 +100,7 @@ def test_jobs_claimed_by_a_trip_whose_answer_was_lost_run_once(app, proxy, concu
         far.enqueue_many(step.prepare(n) for n in range(concurrency * 10))
         far.work(concurrency=concurrency, until_idle=True)
     assert sorted(ran) == list(range(concurrency * 10))
-    assert {(job.state, job.attempt) for job in app.jobs.list(limit=1000)} == {("succeeded", 1)}
+    assert {(job.state, job.attempt) for job in app.jobs.list(limit=2000)} == {("succeeded", 1)}
 
 
 @pytest.mark.parametrize("twin", ["sync", "async"])
@@ -159,7 +159,7 @@ def test_behind_pgbouncer_in_transaction_mode(app, sql, cluster, program, tmp_pa
         assert len({tasks.pid.using(unique="key").enqueue().id for _ in range(3)}) == 1
         limited = tasks.app.enqueue_many(tasks.limited.prepare() for _ in range(20))
         tasks.app.enqueue_many(tasks.pid.prepare() for _ in range(1000))
-        tasks.worker(concurrency=50), tasks.worker()
+        tasks.worker(concurrency=200), tasks.worker()
 
         assert {handle.result(30) for handle in limited} == {1}
         until(lambda: app.jobs.count(task=tasks.pid, state="succeeded") == 1001)

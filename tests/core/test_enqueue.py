@@ -295,3 +295,12 @@ def test_a_scripts_task_is_named_for_its_file(tmp_path):
 def test_two_tasks_cannot_share_a_name(app, echo):
     with pytest.raises(jobkeep.ConfigurationError, match="two tasks are named 'echo'"):
         app.task(name="echo")(lambda: None)
+
+
+def test_a_long_unique_batch_whose_twin_comes_late(app, echo):
+    unique = echo.using(unique=True)
+    twin = unique.enqueue(1500)
+    handles = app.enqueue_many(unique.prepare(n) for n in [*range(3000), 7])
+    assert (handles[1500], handles[-1], app.jobs.count()) == (twin, handles[7], 3000)
+    fresh = app.enqueue_many(unique.prepare(n) for n in range(3000, 4000))
+    assert app.enqueue_many(unique.prepare(n) for n in range(3000, 4000)) == fresh

@@ -59,7 +59,7 @@ def test_every_job_runs_once_within_the_concurrency(app, concurrency):
     handles = app.enqueue_many(step.prepare(n) for n in range(concurrency * 40))
     app.work(concurrency=concurrency, until_idle=True)
     assert (sorted(ran), most) == (list(range(concurrency * 40)), concurrency)
-    assert {job.id: job.result for job in app.jobs.list(limit=5000)} == {
+    assert {job.id: job.result for job in app.jobs.list(limit=10_000)} == {
         h.id: n for n, h in enumerate(handles)
     }
 

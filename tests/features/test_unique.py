@@ -206,7 +206,9 @@ def test_a_twin_that_starts_while_it_is_being_matched_is_not_left_locked(
     with ThreadPoolExecutor() as pool:
         matching = pool.submit(app.enqueue_many, jobs, connection=caller)
         until(lambda: is_blocked(caller))
-        claimer.execute(f"select {app.schema}._start(%s::bigint[], 1)", [[twins[0].id]])
+        claimer.execute(
+            f"select {app.schema}._start(array[ctid], 1) from {app.schema}.job where id = %s", [twins[0].id]
+        )
         claimer.commit()
         matched = matching.result(30)
     assert matched[0] != twins[0]

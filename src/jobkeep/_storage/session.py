@@ -124,36 +124,42 @@ class Session:
         return result.get_value(0, 0) or b"null"
 
     def pipeline(self, calls: Iterable[Call], timeout: float | None) -> Steps[bytes]:
-        """Send each call as it is made, in one transaction. Raises NotSent if that surely did not commit."""
-        pg = self._pg
-        count = 0
+        """Send each call as it is made, in one transaction, and commit unless one of them answers null.
+
+        Raises NotSent if the transaction surely did not commit.
+        """
         try:
-            pg.enter_pipeline_mode()
-            for call in calls:
-                sql = call_sql(self._schema, call.function, True).encode()
-                try:
-                    pg.send_query_params(sql, (encode_request(call.request), call.payload), None, _FORMATS)
-                    yield from self._flush(timeout)
-                except (psycopg.OperationalError, TimeoutError) as error:
-                    raise NotSent from error
-                count += 1
-        except BaseException:
-            self.close()  # with no sync, the server rolls back
+            answers = yield from self._send_all(calls, timeout)
+            self._pg.send_query(b"rollback" if None in answers else b"commit")
+        except BaseException as error:
+            self.close()  # which rolls back
+            if isinstance(error, psycopg.Error | OutcomeUnknown | TimeoutError):
+                raise NotSent from error
             raise
         try:
-            pg.pipeline_sync()
-            answers = []
-            for _ in range(count):
-                answers.append((yield from self._result(timeout)).get_value(0, 0) or b"null")
-            # The commit happens at the sync, which has a result of its own, or else an error.
             yield from self._result(timeout)
-            pg.exit_pipeline_mode()
-        except psycopg.Error as error:
-            if error.sqlstate is None:
-                raise self._lost(error) from error
-            self.close()
-            raise NotSent from error
-        return b"[%b]" % b",".join(answers)
+        except psycopg.Error as refusal:
+            raise NotSent from refusal
+        if None in answers:
+            raise NotSent
+        return b"[%b]" % b",".join(filter(None, answers))
+
+    def _send_all(self, calls: Iterable[Call], timeout: float | None) -> Steps[list[bytes | None]]:
+        pg = self._pg
+        pg.enter_pipeline_mode()
+        pg.send_query_params(b"begin", None)
+        count = 0
+        for call in calls:
+            sql = call_sql(self._schema, call.function, True).encode()
+            pg.send_query_params(sql, (encode_request(call.request), call.payload), None, _FORMATS)
+            yield from self._flush(timeout)
+            count += 1
+        pg.pipeline_sync()
+        results = []
+        for _ in range(count + 2):  # `begin` and the sync have results too
+            results.append((yield from self._result(timeout)))
+        pg.exit_pipeline_mode()
+        return [result.get_value(0, 0) for result in results[1:-1]]
 
     def _flush(self, timeout: float | None) -> Steps[None]:
         while self._pg.flush():

@@ -1,4 +1,4 @@
-"""Sends a large batch of plain jobs in pieces, so that the server inserts one while the next is encoded."""
+"""Sends a large batch of simple jobs in pieces, so that the server inserts one while the next is encoded."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from itertools import chain, islice
 import msgspec
 
 from jobkeep._storage.call import Call, Op
-from jobkeep._storage.enqueue import Prepared, enqueue_call
+from jobkeep._storage.enqueue import Options, Prepared, enqueue_call
 from jobkeep._storage.session import NotSent
 
 _FIRST_PIECE = 200
-_PIECE = 600
+_LARGEST_PIECE = 2000
 
 
 def try_streaming(
@@ -21,16 +21,16 @@ def try_streaming(
     """Gives all the jobs, and their ids. With no ids nothing was written, and one ordinary call is needed."""
     source = iter(jobs)
     taken = list(islice(source, _FIRST_PIECE))
-    first = _plain_call(taken, origin) if len(taken) == _FIRST_PIECE else None
+    first = _call_for(taken, origin) if len(taken) == _FIRST_PIECE else None
     if first is None:
         return chain(taken, source), None
     failure: list[BaseException] = []
 
     def followers() -> Iterator[Call]:
         try:
-            while piece := list(islice(source, _PIECE)):
+            while piece := list(islice(source, min(len(taken), _LARGEST_PIECE))):
                 taken.extend(piece)
-                if (call := _plain_call(piece, origin)) is None:
+                if (call := _call_for(piece, origin)) is None:
                     break
                 yield call
             else:
@@ -49,8 +49,15 @@ def try_streaming(
     return chain(taken, source), None
 
 
-def _plain_call(piece: list[Prepared], origin: str | None) -> Call | None:
+def _call_for(piece: list[Prepared], origin: str | None) -> Call | None:
     if any([type(job) is not Prepared or job.connection is not None for job in piece]):  # noqa: C419
         return None
     call = enqueue_call(piece, None, origin)
-    return call if call.function == "_enqueue_plain" else None
+    if call.function == "_enqueue_plain":
+        return call
+    options = piece[0].options
+    unique = Options(options.task, options.queue, options.priority, options.origin, unique_args=True)
+    if call.request["jobs"] == [unique] and "limits" not in call.request:
+        call.function = "_insert_if_all_new"  # it answers null at a twin, and all is sent again
+        return call
+    return None

@@ -16,7 +16,7 @@ from jobkeep._context import RunningJob
 POLL_SECONDS = 0.5  # notifications are only hints
 _COST_FACTOR = 15
 _LONGEST_GAP = 10.0
-_BUSY_GAP = 0.005
+_BUSY_GAP = 0.02
 _MARKS_PER_QUEUE = 8
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jobkeep._context import RunningJob, StopReason
 from jobkeep._execution import AnyTask, Outcome, conclude, expired, raised, run_async, run_sync
@@ -24,6 +25,8 @@ Ended = tuple[RunningJob, Outcome]
 
 ROOM_BYTES = 64 * 1024 * 1024  # claims pause while running jobs hold this much in arguments
 _DRAIN_PATIENCE = 5.0
+# Where Python can, a task takes its first step at once, which spares a turn of the loop.
+_EAGERLY: dict[str, Any] = {"eager_start": True} if sys.version_info >= (3, 12) else {}
 
 
 class Slots:
@@ -93,7 +96,8 @@ class Slots:
     def _start(self, task: AnyTask, job: RunningJob, in_child: bool) -> None:
         job.started = time.monotonic()
         if task.is_async and not in_child:
-            job.runner = self._loop.create_task(self._run_async(task, job))
+            runner = asyncio.Task(self._run_async(task, job), loop=self._loop, **_EAGERLY)
+            job.runner = None if runner.done() else runner
             return
         if task.max_runtime or task.timeout:
             self._start_clock(task, job, in_child)
@@ -139,7 +143,11 @@ class Slots:
         self._ended.append((job, conclude(task, job, outcome)))
         if not self._wake_is_due:
             self._wake_is_due = True
-            self.on_loop(self._wake)
+            self.on_loop(self._wake_for_threads)
+
+    def _wake_for_threads(self) -> None:
+        self._wake_is_due = False
+        self._wake()
 
     def on_loop(self, callback: Callable[..., None], *args: object) -> None:
         """Safe from any thread, and after the loop has closed."""
@@ -148,7 +156,6 @@ class Slots:
 
     def collect(self) -> list[Ended]:
         """Free the slots of the jobs that have ended, and give them."""
-        self._wake_is_due = False
         ended = [self._ended.popleft() for _ in range(len(self._ended))]
         jobs = [job for job, _ in ended]
         self.running.difference_update(jobs)

@@ -22,8 +22,9 @@ logger = logging.getLogger("jobkeep")
 
 # SQLSTATE classes that blame the data: a bad value, a constraint, a size limit, a trigger.
 _REFUSALS = ("22", "23", "54", "P0")
-_TWO_LANES_FROM = 40
+_TWO_LANES_FROM = 40  # below this, twice the trips cost more than their overlap gains
 _MOST_CLAIMS = 500
+_id = operator.attrgetter("id")
 _priority = operator.attrgetter("priority")
 
 
@@ -86,6 +87,7 @@ class Trips:
             self._on_their_way -= 1
             self._promised -= want
         self.backlog = 0 < want == len(answer.jobs)
+        answer.jobs.sort(key=_id)
         self._scout.learn(plan, answer.jobs, answer.dry, answer.seconds, answer.wake_in)
         if answer.jobs:
             answer.jobs.sort(key=_priority, reverse=True)

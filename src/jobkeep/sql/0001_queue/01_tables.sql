@@ -11,7 +11,8 @@ create sequence jobkeep.gate_turn;
 
 -- Jobs that have not stopped. Every index here slows every job, so features keep tables of their own.
 create table jobkeep.job (
-    id bigint primary key default nextval('jobkeep.job_id'),
+    -- Half-empty index pages, since a claim gives each job a second entry.
+    id bigint default nextval('jobkeep.job_id') primary key with (fillfactor = 45, deduplicate_items = off),
     claim bigint not null default 0, -- the fencing token; 0 unless running
     enqueued_at timestamptz not null,
     scheduled_for timestamptz not null,
@@ -51,7 +52,7 @@ create table jobkeep.job (
     autovacuum_vacuum_threshold = 5000,
     autovacuum_vacuum_cost_delay = 0
 );
-create index job_claim on jobkeep.job (state, queue, rank, id);
+create index job_claim on jobkeep.job (state, queue, rank, id) with (deduplicate_items = off);
 create index job_due on jobkeep.job (run_at) where state = 'scheduled';
 create index job_gate on jobkeep.job (gate, id) where gate is not null;
 create index job_bundle on jobkeep.job (bundle_id) where bundle_id is not null;

@@ -1,4 +1,4 @@
-create type jobkeep._pick as (id bigint, rank integer, size integer, suspect boolean, task text);
+create type jobkeep._pick as (place tid, id bigint, rank integer, size integer, suspect boolean, task text);
 
 -- A job that was present at two crashes, since it last got further, runs alone.
 create function jobkeep._is_suspect(crashes integer, forgiven integer, solo integer) returns boolean
@@ -19,7 +19,8 @@ begin
     for i in 0 .. jsonb_array_length(marks) loop
         to_rank := coalesce((marks->i->0)::integer, 2147483647);
         picks := picks || array(
-            select (id, rank, size, jobkeep._is_suspect(crashes, crashes_forgiven, solo_crashes), task)::jobkeep._pick
+            select (ctid, id, rank, size, jobkeep._is_suspect(crashes, crashes_forgiven, solo_crashes),
+                task)::jobkeep._pick
             from jobkeep.job
             where state = 'ready' and queue = queue_name and (rank, id) > (from_rank, from_id) and rank < to_rank
                 and task = any(tasks)
@@ -33,9 +34,9 @@ begin
 end $$;
 
 -- Marks locked jobs as running, and gives them as JSON arrays in the field order of RunningJob,
--- joined by commas. With `slots`, `ids` must ascend.
-create function jobkeep._start(ids bigint[], worker integer, slots_by_id jsonb[] default null) returns text
-language plpgsql as $$
+-- joined by commas. Limited jobs come with their `ids`, which must ascend, and the slots of each.
+create function jobkeep._start(places tid[], worker integer, ids bigint[] default null,
+    slots_by_id jsonb[] default null) returns text language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     token bigint := nextval('jobkeep.claim_token');
@@ -47,7 +48,7 @@ begin
             attempt = least(attempt, 2147483646) + 1, unique_key = null, gate = null,
             slots = case when slots_by_id is not null then slots_by_id[width_bucket(id, ids)] end,
             watched = case when slots_by_id is null then watched else true end
-        where id = any(ids)
+        where ctid = any(places)
         returning '[' || id || ',' || token || ',' || to_json(task) || ',' || to_json(queue) || ',' || -rank
             || ',' || attempt || ',' || (date_part('epoch', scheduled_for) * 1e6)::bigint || ',' || args
             || case when num_nonnulls(origin, max_attempts, bundle_id, then_of, meta, checkpoint_version, crashes,
@@ -76,7 +77,7 @@ language plpgsql as $$
 declare
     picks jobkeep._pick[] := jobkeep._pick_ready(queue_name, me.tasks, marks, most);
     pick jobkeep._pick;
-    ids bigint[];
+    places tid[];
     bytes bigint;
     any_suspect boolean;
     passed record;
@@ -107,26 +108,27 @@ begin
             room_bytes := case when passed.suspect then 0 else passed.room_bytes end;
             if passed.ids is not null then
                 taken := taken + cardinality(passed.ids);
-                select concat_ws(',', jobs, jobkeep._start(array_agg(id order by id), me.id, array_agg(slots order by id)))
+                select concat_ws(',', jobs, jobkeep._start(array(select ctid from jobkeep.job where id = any(passed.ids)),
+                    me.id, array_agg(id order by id), array_agg(slots order by id)))
                 into jobs from unnest(passed.ids, passed.slots) as p (id, slots);
             end if;
         end if;
         exit when pass = 2;
         continue when picks = '{}' or taken = most or room_bytes <= 0;
 
-        select array_agg(id), sum(size), bool_or(suspect) into ids, bytes, any_suspect
+        select array_agg(place), sum(size), bool_or(suspect) into places, bytes, any_suspect
         from unnest(picks[1:most - taken]);
         if bytes > room_bytes or any_suspect then
-            ids := null;
+            places := null;
             foreach pick in array picks[1:most - taken] loop
-                ids := array_append(ids, pick.id);
+                places := array_append(places, pick.place);
                 room_bytes := case when pick.suspect then 0 else room_bytes - pick.size end;
                 exit when room_bytes <= 0;
             end loop;
         else
             room_bytes := room_bytes - bytes;
         end if;
-        jobs := concat_ws(',', jobs, jobkeep._start(ids, me.id));
-        taken := taken + cardinality(ids);
+        jobs := concat_ws(',', jobs, jobkeep._start(places, me.id));
+        taken := taken + cardinality(places);
     end loop;
 end $$;
