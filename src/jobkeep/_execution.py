@@ -223,8 +223,10 @@ def _decide_retry(task: AnyTask, job: RunningJob, outcome: Outcome, error: BaseE
             delay = backoff(attempt)
     if delay is None:
         outcome.kind = "failed"
+        # An error that had to be repaired would break log handlers too. The job keeps its traceback.
+        shown = None if outcome.repairs else error
         logger.error(
-            "job %d of %r failed for good: %s", job.id, job.task, type(error).__name__, exc_info=error
+            "job %d of %r failed for good: %s", job.id, job.task, type(error).__name__, exc_info=shown
         )
     else:
         outcome.delay = delay

@@ -168,3 +168,21 @@ def test_behind_pgbouncer_in_transaction_mode(app, sql, cluster, program, tmp_pa
         assert len(set(ticks)) == len(ticks)
         assert sql.execute("select bool_or(holds_lock) from worker").fetchone() == (False,)
         assert "lost the database" not in tasks.log
+
+
+def test_a_claim_that_has_to_wait_gives_way_and_is_made_again(app, sql, cluster, caplog):
+    one = app.task(lambda: 1)
+    with app.running(), psycopg.connect(app.url) as blocker:
+        channel = sql.execute("select _channel()").fetchone()[0]
+
+        def gave_way():
+            blocker.rollback()
+            one.enqueue().result(30)
+            blocker.execute(f"lock table {app.schema}.job in exclusive mode")
+            sql.execute("select pg_notify(%s, 'default'), pg_sleep(0.2)", [channel])
+            return "lock timeout" in cluster.log_file.read_text()
+
+        until(gave_way)
+        blocker.rollback()
+        assert one.enqueue().result(30) == 1
+    assert "lost the database" not in caplog.text

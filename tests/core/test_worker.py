@@ -403,3 +403,14 @@ def test_snoozes_from_a_task_group_are_no_error(app):
     handle = both.enqueue()
     app.work(until_idle=True)
     assert (handle.get().state, handle.get().attempt, handle.get().errors) == ("scheduled", 0, [])
+
+
+def test_an_unstorable_error_stays_out_of_the_log(app, caplog):
+    @app.task(max_attempts=1)
+    def fails():
+        raise ValueError("a\ud800\0b")
+
+    fails.enqueue()
+    app.work(until_idle=True)
+    assert "failed for good: ValueError" in caplog.text
+    assert jobkeep.sanitize_text(caplog.text) == caplog.text

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import threading
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable

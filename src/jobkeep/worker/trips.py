@@ -75,6 +75,11 @@ class Trips:
         try:
             try:
                 answer = await self._link.trip(session, plan, ended)
+            except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+                # It was rolled back whole. A sweep waits for a locked table, where a claim gives way.
+                self._unrecorded[:0] = ended
+                self._scout.sweep_now()
+                return
             except psycopg.Error as error:
                 if not (ended and _is_refusal(error)):
                     raise

@@ -8,8 +8,10 @@ $$;
 
 -- Locks up to `most` ready jobs of one queue, best first. `marks` has, for each rank, the id where the
 -- last scan ended: starting there skips the dead index entries that vacuum has not yet removed.
+-- SKIP LOCKED still waits for the newer version of a row that was updated under it, and the caller may
+-- hold the coordination lock. So it gives way well before that would be a deadlock.
 create function jobkeep._pick_ready(queue_name text, tasks text[], marks jsonb, most integer)
-returns jobkeep._pick[] language plpgsql as $$
+returns jobkeep._pick[] language plpgsql set lock_timeout = '50ms' as $$
 declare
     picks jobkeep._pick[] := '{}';
     from_rank integer := -2147483648;
