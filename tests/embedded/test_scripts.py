@@ -135,9 +135,9 @@ def test_the_tests_run_though_a_program_cannot_be_installed(machine):
     assert calls.endswith("-k crash\n")
 
 
-@pytest.mark.parametrize("check", ["ruff check", "ruff format", "mypy --strict", "pytest"])
+@pytest.mark.parametrize("check", ["ruff check", "ruff format", "mypy --strict", "pytest", "faults --short"])
 def test_any_failing_check_fails_the_run(machine, check):
-    machine.mock_python(f'case "$*" in "-m {check}"*) exit 1;; esac')
+    machine.mock_python(f'case "$*" in *--break-fencing) exit 3;; "-m {check}"*) exit 1;; esac')
     done, calls = machine.run("test")
     assert done.returncode == 1
     assert done.stderr.endswith(f"these failed: {check}\n")

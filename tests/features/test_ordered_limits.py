@@ -96,3 +96,20 @@ def test_a_job_waits_for_an_earlier_one_that_another_worker_is_still_sorting(
         sorter.rollback()
         later.result(30)
     assert order_of(watch, 1) == [0, 1]
+
+
+def test_a_job_does_not_pass_an_older_one_that_is_being_sorted(
+    app, another_app, workers, watch, step, transaction
+):
+    app.task(name="step", limit=IN_ORDER)(step)
+    plain = app.task(name="plain")(lambda: 1)
+    unaware = another_app().task(name="step")(step)
+    first, *_ = app.enqueue_many(unaware.prepare(0, n) for n in range(5))
+    sorter = transaction()
+    sorter.execute(f"select from {app.schema}.job where id = %s for update", [first.id])
+    with workers(1, concurrency=2):
+        assert plain.enqueue().result(30) == 1
+        assert order_of(watch, 0) == []
+        sorter.rollback()
+        until(lambda: app.jobs.count(state="succeeded") == 6)
+    assert order_of(watch, 0) == [0, 1, 2, 3, 4]

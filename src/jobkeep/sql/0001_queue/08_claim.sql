@@ -71,6 +71,32 @@ begin
     return exists (select from unnest(picks) where task = any(limited_tasks));
 end $$;
 
+-- Puts the limited jobs among a queue's first ready ones behind their gates. Retries and released jobs
+-- come back as ready, and so do jobs from producers that knew of no limit. False if some had to stay:
+-- a job of an ordered task must not pass an older one that another transaction has locked.
+create function jobkeep._hold_strays(me jobkeep.worker, queue_name text, most integer) returns boolean
+language plpgsql as $$
+declare
+    strays jobkeep._pick[] := array(
+        select p from unnest(jobkeep._pick_ready(queue_name, me.tasks, '[]', most)) p
+        where task = any(me.limited_tasks));
+    ordered text[] := array(
+        select name from jobkeep.task where name = any(me.limited_tasks) and limits @? '$[*].ordered');
+    first_locked bigint;
+begin
+    if ordered <> '{}' then
+        select min(id) into first_locked from (
+            select id from (
+                select id, task from jobkeep.job where state = 'ready' and queue = queue_name and task = any(me.tasks)
+                order by rank, id limit most) first_ready
+            where task = any(ordered)
+            except select id from unnest(strays)) locked;
+    end if;
+    perform jobkeep._hold(array(
+        select id from unnest(strays) where (id > first_locked and task = any(ordered)) is not true));
+    return first_locked is null;
+end $$;
+
 -- Claims up to `most` jobs of one queue. `room_bytes` bounds their arguments, and drops to zero after
 -- a suspect, which ends the trip's claims.
 create function jobkeep._claim(me jobkeep.worker, queue_name text, marks jsonb, most integer, gates boolean,
@@ -86,18 +112,20 @@ declare
 begin
     taken := 0;
     if me.limited_tasks <> '{}' and jobkeep._any_limited(picks, me.limited_tasks) then
-        -- Retries and released jobs come back as ready, and so do jobs from producers that knew of no limit.
-        perform jobkeep._hold(array(
-            select id from unnest(jobkeep._pick_ready(queue_name, me.tasks, marks, greatest(most, 2000)))
-            where task = any(me.limited_tasks)));
-        picks := jobkeep._pick_ready(queue_name, me.tasks, marks, most);
+        perform jobkeep._coordinate();
+        if not jobkeep._hold_strays(me, queue_name, greatest(most, 2000)) then
+            picks := jobkeep._pick_ready(queue_name,
+                array(select unnest(me.tasks) except select unnest(me.limited_tasks)), marks, most);
+            wake_at := clock_timestamp() + interval '10 ms';
+        else
+            picks := jobkeep._pick_ready(queue_name, me.tasks, marks, most);
+        end if;
         if jobkeep._any_limited(picks, me.limited_tasks) then
             -- Sort the rest first, or an ordered key could start out of turn.
             wake_at := clock_timestamp();
             return;
         end if;
-        perform jobkeep._coordinate();
-        wake_at := case when jobkeep._open_gates() then clock_timestamp() end;
+        wake_at := case when jobkeep._open_gates() then clock_timestamp() else wake_at end;
         gates := true;
     end if;
 
