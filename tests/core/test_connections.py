@@ -180,7 +180,8 @@ def test_a_claim_that_has_to_wait_gives_way_and_is_made_again(app, sql, cluster,
             one.enqueue().result(30)
             time.sleep(0.1)  # for the sweep after a job, which would wait without giving way
             blocker.execute(f"lock table {app.schema}.job in exclusive mode")
-            sql.execute("select pg_notify(%s, 'default'), pg_sleep(0.2)", [channel])
+            sql.execute("select pg_notify(%s, 'default')", [channel])
+            time.sleep(0.2)
             return "lock timeout" in cluster.log_file.read_text()
 
         until(gave_way)
