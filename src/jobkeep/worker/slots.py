@@ -123,6 +123,8 @@ class Slots:
         self._timers.setdefault(job, []).append(self._loop.call_later(delay, callback, *args))
 
     async def _run_async(self, task: AnyTask, job: RunningJob) -> None:
+        if _EAGERLY:
+            job.runner = asyncio.current_task()  # a first step that blocks is already watched
         if task.max_runtime or task.timeout:
             self._start_clock(task, job, False)  # only now, as a neighbour may have held the loop
         outcome = Outcome("again") if job.stopping and not job.overtime else await run_async(task, job)
