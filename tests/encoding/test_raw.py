@@ -81,10 +81,16 @@ def test_size_and_depth_at_the_limit():
             encode_raw(payload)
 
 
+def test_a_number_that_only_newer_servers_take_is_refused():
+    with pytest.raises(ArgumentError, match="number that PostgreSQL cannot hold"):
+        encode_raw('{"a":0e1073741823}')
+
+
 def test_numbers_are_refused_exactly_when_postgresql_refuses_them(database_url):
     numbers = [
         *("1e400", "1e131071", "1e131072", "10E+131071", "0.01e131073", "0.01e131074", "-9.9e131071"),
-        *("1e-16383", "1e-16384", "1.0e-16383", "0e-16384", "0e999999", "0e1073741823", "1e" + "9" * 5000),
+        *("1e-16383", "1e-16384", "1.0e-16383", "0e-16384", "0e1073741822", "0e1073741824"),
+        "1e" + "9" * 5000,
         *("1e" + "0" * 30 + "1", "9" * 131_072, "9" * 131_073, "0." + "1" * 16_383, "0." + "1" * 16_384),
         *("0." + "1" * 15_384 + "e-999", "0." + "1" * 15_385 + "e-999"),
     ]
