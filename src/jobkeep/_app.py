@@ -17,7 +17,7 @@ from jobkeep._errors import ArgumentError
 from jobkeep._handle import Handle
 from jobkeep._jobs import Jobs
 from jobkeep._listeners import Listener, Listeners
-from jobkeep._options import Duration, EnqueueOptions, Id, id_of, seconds
+from jobkeep._options import Duration, EnqueueOptions, Id, id_of, nearest_id, seconds
 from jobkeep._registry import Registry, Tasks
 from jobkeep._storage import migrations
 from jobkeep._storage.address import check_schema, find_url, normalize_url
@@ -161,7 +161,7 @@ class App(Registry):
         """Call back once, on a thread, with the Job or Bundle when it stops, or with None if it is gone."""
         if inspect.iscoroutinefunction(callback):
             raise ArgumentError("a listener is a plain function; in async code, await handle.await_()")
-        return self.listeners.add(id_of("target", target), callback)
+        return self.listeners.add(nearest_id(id_of("target", target)), callback)
 
     def connect(self) -> psycopg.Connection[Any]:
         """A new connection to the app's database, in autocommit mode, for the caller to use and close."""

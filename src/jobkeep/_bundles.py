@@ -12,7 +12,7 @@ import msgspec
 from jobkeep._errors import JobNotFound
 from jobkeep._filters import BundleFilters, checked_filters
 from jobkeep._handle import poll
-from jobkeep._options import Duration, Id, id_of, whole_number
+from jobkeep._options import Duration, Id, id_of, nearest_id, whole_number
 from jobkeep._storage.call import Backend, Call, Op, arun, ask, awaitable, blocking, run, tell
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Bundles:
         """One page of bundles, newest first. For the next, pass its last bundle as `before`."""
         checked = checked_filters(filters, BundleFilters)
         if before is not None:
-            checked["before"] = id_of("before", before)
+            checked["before"] = nearest_id(id_of("before", before))
         rows = yield from ask("_list_bundles", filters=checked, limit=whole_number("limit", limit, 1))
         return [Bundle.of(self, row) for row in rows]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypedDict
 
 from jobkeep._encoding import is_storable
 from jobkeep._errors import ArgumentError
-from jobkeep._options import Id, ids_of, moment
+from jobkeep._options import Id, ids_of, moment, nearest_id
 from jobkeep._task import Task
 from jobkeep._values import State
 
@@ -49,7 +49,7 @@ def checked_filters(given: Mapping[str, object], kind: type, for_action: bool = 
             if for_action:
                 raise ArgumentError(f"the filter {name} is None; leave it out if it is not meant")
         elif name in ("id", "bundle"):
-            filters[name] = ids_of(name, value)
+            filters[name] = [nearest_id(one) for one in ids_of(name, value)]
         elif name == "finished":
             filters[name] = bool(value)
         elif name.endswith("_before"):

@@ -10,7 +10,7 @@ import msgspec
 
 from jobkeep._encoding import decode_json
 from jobkeep._errors import JobCancelled, JobFailed, JobNotFound
-from jobkeep._options import Duration, seconds
+from jobkeep._options import Duration, nearest_id, seconds
 from jobkeep._storage.call import Backend, Call, Op, Pause, arun, awaitable, blocking, run
 from jobkeep._storage.jobs import job_error
 from jobkeep._values import Job
@@ -79,7 +79,7 @@ class Handle(msgspec.Struct, Generic[R], frozen=True, gc=False):
                 raise JobCancelled(f"job {self.id} was cancelled")
 
     def _ending(self) -> Op[list[bytes] | None]:
-        ending = _decode_ending((yield Call("_result", {"id": self.id}, writes=False)))
+        ending = _decode_ending((yield Call("_result", {"id": nearest_id(self.id)}, writes=False)))
         if ending is None:
             raise self._not_found()
         return [bytes(part) for part in ending] or None

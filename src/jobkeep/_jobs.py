@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from jobkeep._filters import JobFilters, checked_filters
 from jobkeep._handle import Handle
-from jobkeep._options import Duration, Id, id_of, seconds, whole_number
+from jobkeep._options import Duration, Id, id_of, nearest_id, seconds, whole_number
 from jobkeep._storage.call import Backend, Call, Op, ask, awaitable, blocking, tell
 from jobkeep._storage.jobs import job_page
 from jobkeep._storage.pruning import prune
@@ -52,7 +52,7 @@ class Jobs:
         more = True
         while more and len(jobs) < wanted:
             if before is not None:
-                checked["before"] = id_of("before", before)
+                checked["before"] = nearest_id(id_of("before", before))
             request = {"filters": checked, "limit": wanted - len(jobs), "brief": bool(brief)}
             page, more = job_page((yield Call("_list_jobs", request, writes=False)))
             jobs += page

@@ -1,4 +1,4 @@
-"""Checks the options of an enqueue."""
+"""Checks what callers pass: durations, numbers, ids, and the options of an enqueue."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from jobkeep._storage.enqueue import Options
 
 MAX_SECONDS = 100 * 365 * 86400.0
 _MAX_NUMBER = 1_000_000_000
+_MAX_ID = 2**63 - 1
 
 
 class HasId(Protocol):
@@ -72,10 +73,22 @@ def moment(what: str, value: datetime) -> datetime:
 
 
 def id_of(what: str, value: object) -> int:
+    """Any whole number: to a lookup, one that is out of range is just another id that no job has."""
     number = getattr(value, "id", value)
-    if isinstance(number, bool) or not isinstance(number, int) or abs(number) >= 2**63:
-        raise ArgumentError(f"{what} must be a 64-bit id, or a handle, job or bundle, not {value!r}")
+    if isinstance(number, bool) or not isinstance(number, int):
+        raise ArgumentError(f"{what} must be an id, or a handle, job or bundle, not {value!r}")
     return int(number)
+
+
+def nearest_id(number: int) -> int:
+    """Within what the database can read. Ids start at 1, and never get to the other end."""
+    return min(max(number, 0), _MAX_ID)
+
+
+def _stored_id(what: str, number: int) -> int:
+    if abs(number) > _MAX_ID:
+        raise ArgumentError(f"{what} must be a 64-bit id, not {number}")
+    return number
 
 
 def ids_of(what: str, values: object) -> list[int]:
@@ -115,9 +128,9 @@ def with_options(base: Options, given: EnqueueOptions, reject_unstorable: bool) 
             case "debounce":
                 changes[name] = seconds(name, value)
             case "bundle":
-                changes[name] = id_of(name, value)
+                changes[name] = _stored_id(name, id_of(name, value))
             case "after":
-                changes[name] = tuple(dict.fromkeys(ids_of(name, value))) or None
+                changes[name] = tuple({_stored_id(name, one): None for one in ids_of(name, value)}) or None
             case "after_failure" if value in ("run", "cancel"):
                 changes["runs_after_failure"] = value == "run" or None
             case "after_failure":
