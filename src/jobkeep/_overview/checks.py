@@ -15,6 +15,7 @@ from jobkeep._overview.reader import Overview
 from jobkeep._overview.values import OldTransaction, QueueStats, Schedule, Worker
 from jobkeep._storage import migrations
 from jobkeep._storage.session import connect
+from jobkeep._words import counted
 
 LONG_TRANSACTION_SECONDS = 300
 _NOTIFY_SECONDS = 3
@@ -76,7 +77,7 @@ def stuck_queues(queues: list[QueueStats]) -> Iterator[Finding]:
 
 
 def _ready_jobs(count: int, queue: QueueStats) -> str:
-    return f"{'about ' if queue.estimated else ''}{count:,} ready job{'' if count == 1 else 's'}"
+    return f"{'about ' if queue.estimated else ''}{counted(count, 'ready job')}"
 
 
 def held_vacuum(transactions: list[OldTransaction]) -> Iterator[Finding]:

@@ -6,8 +6,8 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from jobkeep._words import counted
 from jobkeep.cli._options import CommandError, add_database_options, confirm, open_app
-from jobkeep.cli._output import counted
 
 if TYPE_CHECKING:
     from jobkeep import App

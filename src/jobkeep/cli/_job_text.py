@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from jobkeep.cli._output import counted, format_age, format_duration, print_table, printable, shorten, to_json
+from jobkeep._words import counted, printable
+from jobkeep.cli._output import format_age, format_duration, print_table, shorten, to_json
 
 if TYPE_CHECKING:
     from jobkeep import Job

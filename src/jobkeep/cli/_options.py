@@ -81,6 +81,12 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
 def duration(text: str) -> timedelta:
     """Reads 90s, 5m, 1h30m, 7d or 2w. A bare number is seconds."""
     spelled = f"{text}s" if re.fullmatch(r"[\d.]+", text) else text

@@ -8,14 +8,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-# Control codes, line separators, marks that reorder the text around them, and lone surrogates.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from jobkeep._words import UNPRINTABLE, printable
+
 _PASSWORD = re.compile(r"(://[^\s:/]*:)\S*(?=@)|(password\s*=\s*)(?:'(?:\\.|[^'])*'|[^\s&]+)", re.IGNORECASE)
-
-
-def printable(value: object) -> str:
-    """`value` as one line of text, with each control code spelled out as its escape."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def shorten(text: str, width: int) -> str:
@@ -34,7 +29,7 @@ def to_json(value: object, indent: int = 0) -> str:
     encoded = msgspec.json.Encoder(decimal_format="number").encode(value)
     text = msgspec.json.format(encoded, indent=indent).decode()
     # JSON escapes the codes below 0x20 itself, so those that remain are the indentation's newlines.
-    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
+    return UNPRINTABLE.sub(lambda found: found[0] if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
 
 
 def print_json(value: object) -> None:
@@ -94,7 +89,3 @@ def format_age(moment: datetime | None) -> str:
         return ""
     seconds = (datetime.now(UTC) - moment).total_seconds()
     return f"{format_duration(seconds)} ago" if seconds >= 0 else f"in {format_duration(-seconds)}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -6,9 +6,10 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
+from jobkeep._words import counted
 from jobkeep.cli._actions import Actions, run_action
 from jobkeep.cli._options import CommandError, confirm, positive_int
-from jobkeep.cli._output import counted, format_age, print_json, print_table
+from jobkeep.cli._output import format_age, print_json, print_table
 
 if TYPE_CHECKING:
     from jobkeep import App, Bundle
@@ -37,17 +38,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(app: App, args: argparse.Namespace) -> None:
-    given = {name: vars(args)[name] for name in ("name", "origin", "before") if name in args}
-    limit = min(vars(args).get("limit", 50), 2**30)
-    found = app.bundles.list(limit=limit + 1, finished=False if "unfinished" in args else None, **given)
-    bundles = found[:limit]
+    given = {name: vars(args)[name] for name in ("name", "origin") if name in args}
+    if "unfinished" in args:
+        given["finished"] = False
+    limit = vars(args).get("limit", 50)
+    bundles = app.bundles.list(limit=limit, before=vars(args).get("before"), **given)
     if args.json:
         print_json(bundles)
     elif bundles:
         print_table(_HEADERS, map(_row, bundles))
     else:
-        print("No bundles match." if given or "unfinished" in args else "No bundles.")
-    if len(found) > limit:
+        print("No bundles match." if given or "before" in args else "No bundles.")
+    if len(bundles) == limit and app.bundles.list(limit=1, before=bundles[-1], **given):
         sys.stdout.flush()
         print(f"There are more: add --before {bundles[-1].id}, or raise --limit.", file=sys.stderr)
 

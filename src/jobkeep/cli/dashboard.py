@@ -8,23 +8,17 @@ import signal
 import sys
 import threading
 
-from jobkeep.cli._options import CommandError, add_database_options, open_app
+from jobkeep.cli._options import CommandError, add_database_options, open_app, port
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The link holds a new token each time, unless $JOBKEEP_DASHBOARD_TOKEN gives one."
     parser.add_argument(
-        "--port", type=_port, default=8765, metavar="N", help="default: 8765; 0 for any free one"
+        "--port", type=port, default=8765, metavar="N", help="default: 8765; 0 for any free one"
     )
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
     parser.add_argument("--read-only", action="store_true", help="allow no retry, cancel, delete or pause")
     add_database_options(parser)
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 from jobkeep._embedded import Cluster, folder_cluster
+from jobkeep._words import printable
 from jobkeep.cli._options import CommandError, add_json_option, confirm
-from jobkeep.cli._output import print_json, print_table, printable
+from jobkeep.cli._output import print_json, print_table
 
 _NOT_RUNNING = 3  # as pg_ctl and init scripts report it
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from datetime import timedelta
 
+from jobkeep._words import printable
 from jobkeep.cli._options import add_database_options, add_json_option, duration, open_app
-from jobkeep.cli._output import print_json, printable
+from jobkeep.cli._output import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

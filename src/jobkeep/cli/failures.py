@@ -7,9 +7,10 @@ import re
 import sys
 from typing import TYPE_CHECKING
 
+from jobkeep._words import counted
 from jobkeep.cli._actions import Actions, act_on_counted, run_action
 from jobkeep.cli._options import CommandError
-from jobkeep.cli._output import counted, format_age, print_json, print_table, shorten
+from jobkeep.cli._output import format_age, print_json, print_table, shorten
 
 if TYPE_CHECKING:
     from jobkeep import App

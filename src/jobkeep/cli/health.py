@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import socket
 
+from jobkeep._words import counted
 from jobkeep.cli._options import CommandError, add_database_options, open_app
-from jobkeep.cli._output import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from jobkeep._words import counted
 from jobkeep.cli._actions import act_on_counted
 from jobkeep.cli._job_text import job_facts, print_job, print_jobs
 from jobkeep.cli._options import (
@@ -18,7 +19,7 @@ from jobkeep.cli._options import (
     past_time,
     positive_int,
 )
-from jobkeep.cli._output import counted, print_json
+from jobkeep.cli._output import print_json
 
 if TYPE_CHECKING:
     from jobkeep import App

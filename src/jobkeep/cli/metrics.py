@@ -6,19 +6,13 @@ import argparse
 import signal
 import threading
 
-from jobkeep.cli._options import CommandError, add_database_options, open_app
+from jobkeep.cli._options import CommandError, add_database_options, open_app, port
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
-    parser.add_argument("--port", type=_port, default=9464, help="0 picks a free one (default: 9464)")
+    parser.add_argument("--port", type=port, default=9464, help="0 picks a free one (default: 9464)")
     add_database_options(parser)
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
 
 
 def run(args: argparse.Namespace) -> None:

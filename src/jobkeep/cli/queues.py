@@ -7,9 +7,10 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
+from jobkeep._words import printable
 from jobkeep.cli._actions import Actions, run_action
 from jobkeep.cli._options import CommandError, duration
-from jobkeep.cli._output import format_duration, print_error, print_json, print_table, printable, to_json
+from jobkeep.cli._output import format_duration, print_error, print_json, print_table, to_json
 
 if TYPE_CHECKING:
     from jobkeep import App

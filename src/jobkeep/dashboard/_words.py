@@ -4,13 +4,8 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-
-def counted(amount: float, noun: str) -> str:
-    return f"{number(amount)} {noun}{'' if amount == 1 else 's'}"
-
-
-def number(amount: float) -> str:
-    return f"{amount:,}" if isinstance(amount, int) else f"{amount:,.2f}".rstrip("0").rstrip(".")
+from jobkeep._words import counted as counted
+from jobkeep._words import number as number
 
 
 def rounded(amount: float) -> str:

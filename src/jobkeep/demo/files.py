@@ -12,7 +12,7 @@ import msgspec
 
 from jobkeep import App, ArgumentError, sanitize_json
 from jobkeep._encoding.limits import MAX_BYTES, TOO_DEEP
-from jobkeep.cli._output import printable
+from jobkeep._words import printable
 from jobkeep.demo.tasks import CAN_EXTRACT, describe
 
 if TYPE_CHECKING:

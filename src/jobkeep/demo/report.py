@@ -7,7 +7,7 @@ from typing import Any
 
 from psycopg import Connection
 
-from jobkeep.cli._output import counted, printable
+from jobkeep._words import counted, printable
 from jobkeep.demo.files import Intake
 from jobkeep.demo.rescue import Rescue
 from jobkeep.demo.screen import Screen

@@ -8,7 +8,7 @@ from typing import Any
 
 from psycopg import Connection
 
-from jobkeep.cli._output import counted
+from jobkeep._words import counted
 from jobkeep.demo.crew import Crew
 from jobkeep.demo.screen import Screen
 

@@ -14,7 +14,7 @@ from psycopg import Connection
 
 from jobkeep import App
 from jobkeep._embedded import temporary_cluster
-from jobkeep.cli._output import counted, printable
+from jobkeep._words import counted, printable
 from jobkeep.dashboard import serve
 from jobkeep.demo.crew import Crew
 from jobkeep.demo.files import enqueue_files
