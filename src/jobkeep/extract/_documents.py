@@ -72,6 +72,10 @@ def get(app: App, file: PathLike | int, *, origin: str | None = None) -> Documen
 
 def search(app: App, words: str, *, origin: str | None = None, limit: int = 10) -> list[Hit]:
     """The pages that match best. `words` is as for a web search: words, "a phrase", or, -without."""
+    if not isinstance(words, str):
+        raise ArgumentError(f"the words to search for must be a string, not {type(words).__name__}")
+    if type(limit) is not int or not 0 < limit < 2**63:
+        raise ArgumentError(f"limit must be a whole number from 1 to 2**63 - 1, not {limit!r}")
     if len(words) > LONGEST_QUERY:
         raise ArgumentError(
             f"a search may have {LONGEST_QUERY:,} characters, and this one has {len(words):,}"

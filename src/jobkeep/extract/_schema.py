@@ -11,6 +11,12 @@ from psycopg.rows import namedtuple_row
 from jobkeep import App, ConfigurationError, MigrationNeeded
 from jobkeep.extract._twins import twin
 
+_NOT_MIGRATED = (
+    psycopg.errors.InvalidSchemaName,
+    psycopg.errors.UndefinedTable,
+    psycopg.errors.UndefinedFunction,
+)
+
 
 class Database(NamedTuple):
     """A connection in autocommit mode. In a query, {schema} stands for the app's schema."""
@@ -28,10 +34,11 @@ class Database(NamedTuple):
         self.connection.close()
 
     def execute(self, query: str, *parameters: object) -> psycopg.Cursor[Any]:
-        cursor = self.connection.cursor(row_factory=namedtuple_row)
+        # In text form, psycopg can read times only if the server's DateStyle is ISO.
+        cursor = self.connection.cursor(row_factory=namedtuple_row, binary=True)
         try:
             return cursor.execute(query.format(schema=f'"{self.schema}"'), parameters)
-        except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName) as error:
+        except _NOT_MIGRATED as error:
             raise MigrationNeeded(
                 f"schema {self.schema!r} has no documents yet: run `jobkeep extract PATH`, "
                 "or call jobkeep.extract.migrate(app)"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jobkeep._app import App
 
 ITEM_GRACE = 5.0  # seconds for a cancelled loop to reach the end of its item
+_LONGEST_LEASE = 24 * 86400  # it also serves as a timeout of PostgreSQL's, which is 31 bits of milliseconds
 
 
 class WorkerOptions(TypedDict, total=False):
@@ -49,8 +50,8 @@ class Settings:
         if not names:
             raise ArgumentError("queues is empty; leave it out to take all that the tasks use")
         lease = seconds("lease", options.get("lease", 30))
-        if lease < 1:
-            raise ArgumentError("lease must be at least 1 second")
+        if not 1 <= lease <= _LONGEST_LEASE:
+            raise ArgumentError("lease must be at least 1 second, and at most 24 days")
         return cls(
             queues=list(dict.fromkeys(names)),
             concurrency=whole_number("concurrency", options.get("concurrency", 10), 1),

@@ -82,7 +82,8 @@ def read_text(file: BinaryIO) -> tuple[str, str]:
     if found["encoding"] is None and _is_binary(data[:_HEAD_BYTES], found["mime_type"]):
         raise misnamed(file, "text")
     encoding = found["encoding"] or "utf-8"
-    if not encoding.startswith("utf") and not data.isascii() and _is_damaged_utf8(data):
+    is_plain = encoding == "cp1252" and data.isascii()  # chardet's superset of ASCII
+    if is_plain or (not encoding.startswith("utf") and not data.isascii() and _is_damaged_utf8(data)):
         encoding = "utf-8"
     # Python can escape only bytes above 127, which is not enough for a broken UTF-16 unit.
     errors = "replace" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"

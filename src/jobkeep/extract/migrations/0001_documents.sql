@@ -59,6 +59,10 @@ create table passages (
 create index passages_document on passages (document_id);
 create index passages_words on passages using gin (words);
 
+-- With no primary key, PostgreSQL would refuse deletes in a database that publishes all its tables.
+alter table document_repairs replica identity full;
+alter table passages replica identity full;
+
 -- The runs of a version that replaces another wait here for the last one.
 create table staged_runs (
     document_id bigint not null references documents on delete cascade,

@@ -242,6 +242,11 @@ create index on jobkeep.gate (ordered_key, head) where ordered_key is not null;
 create table jobkeep.gate_arrival (task text collate "C" not null, gate uuid not null, head bigint not null);
 create index on jobkeep.gate_arrival (task, head);
 
+-- With no primary key, PostgreSQL would refuse deletes in a database that publishes all its tables.
+alter table jobkeep.bundle_tally replica identity full;
+alter table jobkeep.limit_use replica identity full;
+alter table jobkeep.gate_arrival replica identity full;
+
 create table jobkeep.schedule (
     task text collate "C" primary key,
     spec jsonb not null, -- cron and timezone, or every
