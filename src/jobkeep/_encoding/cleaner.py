@@ -3,25 +3,20 @@
 import math
 from collections import OrderedDict, deque
 from collections.abc import Mapping
-from datetime import date, time, timedelta
-from decimal import Decimal
-from enum import Enum
 from operator import is_
 from pathlib import PurePath
-from types import NoneType
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
-from jobkeep._encoding.limits import MAX_BYTES, MAX_DEPTH, MAX_WHOLE_DIGITS, TOO_DEEP, TOO_LARGE
-from jobkeep._encoding.models import encode, fields_of, to_builtin, with_fields
+from jobkeep._encoding.limits import MAX_BYTES, MAX_DEPTH, MAX_INT_BITS, MAX_WHOLE_DIGITS, TOO_DEEP, TOO_LARGE
+from jobkeep._encoding.models import ENCODED_WHOLE, encode, fields_of, to_builtin, with_fields
 from jobkeep._encoding.repairs import UNSTORABLE
 from jobkeep._encoding.sanitizer import clean_text, is_storable, may_hold_nul, remove_escapes
+from jobkeep._encoding.survey import size_if_clean
 
 _CANNOT_STORE = "PostgreSQL cannot store (NUL or an unpaired surrogate)"
-_MAX_INT_BITS = int(MAX_WHOLE_DIGITS * math.log2(10))
-_ENCODED_WHOLE = (NoneType, date, time, timedelta, UUID, Decimal, Enum, bytes, bytearray, memoryview)
+_LONG = 16  # a shorter list is walked as fast as it is surveyed
 
 
 class Refused(Exception):
@@ -44,15 +39,16 @@ class Cleaner:
         self.removed = 0
         self.saw_set = False
         self._least_size = 0
+        self._surveys_pay = True
 
     def clean(self, value: Any, depth: int = 0) -> Any:
         if type(value) is str:
             return self._text(value)
         if isinstance(value, int):
-            if value.bit_length() <= _MAX_INT_BITS:
+            if value.bit_length() <= MAX_INT_BITS:
                 return value
             return self.refuse(value, Refused(f"holds an integer of over {MAX_WHOLE_DIGITS:,} digits"))
-        if isinstance(value, _ENCODED_WHOLE):
+        if isinstance(value, ENCODED_WHOLE):
             return value
         if isinstance(value, str):
             return self._text(value)
@@ -96,6 +92,11 @@ class Cleaner:
 
     def _collection(self, items: Any, depth: int) -> Any:
         self._count(len(items))
+        if self._surveys_pay and len(items) >= _LONG and type(items) in (list, tuple):
+            if (size := size_if_clean(list(items), depth)) is not None:
+                self._count(size)
+                return items
+            self._surveys_pay = False  # or each level above a bad value would survey it again
         cleaned = [self.clean(item, depth) for item in items]
         if isinstance(items, set | frozenset):
             self.saw_set = True

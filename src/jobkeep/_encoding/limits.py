@@ -1,5 +1,6 @@
 """How large and how deep a job's data may be."""
 
+import math
 import sys
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -10,6 +11,7 @@ MAX_NAME_BYTES = 1000
 MAX_WHOLE_DIGITS = 131_072
 MAX_FRACTION_DIGITS = 16_383
 MAX_EXPONENT = 2**30 - 2
+MAX_INT_BITS = int(MAX_WHOLE_DIGITS * math.log2(10))
 
 TOO_LARGE = f"is larger than the limit of {MAX_BYTES >> 20} MB; store it elsewhere and pass a reference"
 TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"

@@ -4,12 +4,20 @@ import copy
 import dataclasses
 import sys
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from itertools import chain
+from operator import attrgetter
 from pathlib import PurePath
+from types import NoneType
 from typing import Any, get_origin
+from uuid import UUID
 
 import msgspec
 
+ENCODED_WHOLE = (NoneType, date, time, timedelta, UUID, Decimal, Enum, bytes, bytearray, memoryview)
 # Subclasses and near relatives of the JSON types, and the type that stands for each.
 _WRITTEN_AS: dict[Any, type] = {int: int, float: float, deque: list, Mapping: dict}
 _READ_FROM = {PurePath: str, str: str, int: int, float: float, deque: list, list: list, dict: dict}
@@ -50,17 +58,32 @@ encode = msgspec.json.Encoder(enc_hook=to_builtin).encode
 def fields_of(value: Any) -> dict[str, Any] | None:
     """The fields of a dataclass, or of a msgspec, attrs or pydantic model; `None` for other values."""
     kind = type(value)
-    if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
+    if (names := _field_names(kind)) is not None:
+        return {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return dict(sys.modules["pydantic.main"].BaseModel.__iter__(value)) if is_pydantic(kind) else None
+
+
+def field_values(kind: type, records: list[Any]) -> Iterable[Any] | None:
+    """The values in `fields_of` for many records of one kind, in no order; `None` if one lacks a field."""
+    if (names := _field_names(kind)) is not None:
+        try:
+            return chain.from_iterable([list(map(attrgetter(name), records)) for name in names])
+        except AttributeError:
+            return None
+    if is_pydantic(kind):
+        extras = filter(None, map(attrgetter("__pydantic_extra__"), records))
+        return chain.from_iterable(map(dict.values, chain(map(attrgetter("__dict__"), records), extras)))
+    return None
+
+
+def _field_names(kind: type) -> Iterable[str] | None:
+    if issubclass(kind, msgspec.Struct):
+        return kind.__struct_fields__
     if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(kind)]
-    elif hasattr(kind, "__attrs_attrs__"):
-        names = [field.name for field in kind.__attrs_attrs__]
-    elif is_pydantic(kind):
-        return dict(sys.modules["pydantic.main"].BaseModel.__iter__(value))
-    else:
-        return None
-    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+        return [field.name for field in dataclasses.fields(kind)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return [field.name for field in kind.__attrs_attrs__]
+    return None
 
 
 def with_fields(record: Any, changes: dict[str, Any]) -> Any:

@@ -50,26 +50,26 @@ def fits(values: list[Any], shape: Shape, depth: int = 0) -> bool:
     kinds = set(map(type, values))
     if not kinds <= shape.keys():
         return False
-    if float in kinds and not all(map(math.isfinite, _only(float, values, kinds))):
+    if float in kinds and not all(map(math.isfinite, only(float, values, kinds))):
         return False
     if dict not in kinds and list not in kinds:
         return True
-    if depth == MAX_DEPTH or (dict in kinds and not _have_plain_keys(_only(dict, values, kinds))):
+    if depth == MAX_DEPTH or (dict in kinds and not have_plain_keys(only(dict, values, kinds))):
         return False
     # The referents of a list are its items, those of a dict its values, and scalars have none.
     if shape is ANY_JSON:
         return fits(gc.get_referents(*values), shape, depth + 1)
     return all(
-        fits(gc.get_referents(*_only(kind, values, kinds)), shape[kind], depth + 1)
+        fits(gc.get_referents(*only(kind, values, kinds)), shape[kind], depth + 1)
         for kind in kinds & {list, dict}
     )
 
 
-def _only(kind: type, values: list[Any], kinds: set[type]) -> list[Any]:
+def only(kind: type, values: list[Any], kinds: set[type]) -> list[Any]:
     return values if len(kinds) == 1 else [value for value in values if type(value) is kind]
 
 
-def _have_plain_keys(dicts: list[dict[Any, Any]]) -> bool:
+def have_plain_keys(dicts: list[dict[Any, Any]]) -> bool:
     try:
         return "\0" not in "".join(chain.from_iterable(dicts))
     except TypeError:

@@ -1,0 +1,58 @@
+"""Shows that a long list needs no cleaning. It takes a whole level at once, which keeps the loops in C."""
+
+import math
+from collections.abc import Collection, Iterable
+from itertools import chain
+from pathlib import PurePath
+from typing import Any
+
+from jobkeep._encoding.limits import MAX_BYTES, MAX_DEPTH, MAX_INT_BITS
+from jobkeep._encoding.models import ENCODED_WHOLE, field_values
+from jobkeep._encoding.sanitizer import is_storable
+from jobkeep._encoding.shapes import have_plain_keys, only
+
+_MOST_VALUES = 2_000_000  # a value that contains itself would else grow without end
+
+
+def size_if_clean(values: list[Any], depth: int) -> int | None:
+    """A lower bound on the bytes of their JSON, or `None` if a `Cleaner` must look at them one by one."""
+    count = characters = 0
+    while values:
+        kinds = set(map(type, values))
+        inner: list[Any] = []
+        for kind in kinds:
+            some = only(kind, values, kinds)
+            if kind is str:
+                characters += sum(map(len, some))
+                if characters > MAX_BYTES or not is_storable("".join(some)):
+                    return None
+            elif kind in (list, tuple, dict):
+                count += sum(map(len, some))
+                if count > _MOST_VALUES or depth >= MAX_DEPTH or (kind is dict and not have_plain_keys(some)):
+                    return None
+                inner += chain.from_iterable(some)
+                if kind is dict:
+                    inner += chain.from_iterable(map(dict.values, some))
+            elif (fields := _fields(kind, some, depth)) is not None:
+                before = len(inner)
+                inner += fields
+                count += len(inner) - before
+            else:
+                return None
+        if count > _MOST_VALUES:
+            return None
+        values, depth = inner, depth + 1
+    return count + characters
+
+
+def _fields(kind: type, some: list[Any], depth: int) -> Iterable[Any] | None:
+    """What is inside these values of one type, or `None` if they are not plainly fine."""
+    if issubclass(kind, int):
+        return () if max(map(int.bit_length, some)) <= MAX_INT_BITS else None
+    if issubclass(kind, ENCODED_WHOLE):
+        return ()
+    if kind is float:
+        return () if all(map(math.isfinite, some)) else None
+    if depth >= MAX_DEPTH or issubclass(kind, float | PurePath | Collection):
+        return None
+    return field_values(kind, some)
