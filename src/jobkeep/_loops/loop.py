@@ -145,8 +145,8 @@ class Loop(Generic[T]):
                     cursor = checked_copy(cursor)
                 walk.current = cursor
                 yield item
-                if run.careful or (watched and watched.transaction_status):
-                    if run.open_writes.connections:
+                if run.careful or (watched and watched()):
+                    if walk.may_have_open_writes():
                         finish_now(run.look_for_open_writes(can_wait=False))
                     walk.count()
                 else:
@@ -165,7 +165,7 @@ class Loop(Generic[T]):
                 if transactions:
                     await transactions.commit()
                 else:
-                    if walk.run.open_writes.connections:
+                    if walk.may_have_open_writes():
                         await walk.run.look_for_open_writes(can_wait=True)
                     walk.count()
                 walk.stop_if_asked()

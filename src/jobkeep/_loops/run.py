@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jobkeep._errors import ConfigurationError, OutcomeUnknown
 from jobkeep._loops.checkpoint import Position, read_checkpoint, write_checkpoint
 from jobkeep._loops.cursors import checked_copy
-from jobkeep._loops.open_writes import OpenWrites, Writer, have_committed
+from jobkeep._loops.open_writes import UNKNOWN, OpenWrites, Writer, have_committed
 from jobkeep._storage.waiting import in_own_thread
 
 if TYPE_CHECKING:
@@ -92,7 +92,8 @@ class Run:
             return
         writers = await self.open_writes.look(can_wait)
         with self.lock:
-            if writers and writers.isdisjoint(self.writers) and not self._commit_failed:
+            are_others = writers.isdisjoint(self.writers) and UNKNOWN not in writers | self.writers
+            if writers and (are_others or not self.writers) and not self._commit_failed:
                 self._refresh()  # the items before this one are safe
                 self.careful = True
             self.writers = writers

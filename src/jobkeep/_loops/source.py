@@ -39,7 +39,7 @@ class Source(ABC, Generic[T_co]):
 
     @property
     def reads_on(self) -> object:
-        """The user's connection, if it reads on one."""
+        """The user's connection or session, on which the loop's body is likely to write too."""
         return None
 
     @abstractmethod

@@ -139,10 +139,10 @@ class ItemTransactions:
         return await self._value(f"select {self._schema}.{call}", self._job.id, self._job.claim, *more)
 
     async def _value(self, sql: str, *params: object) -> Any:
-        rows = await self._driver.afetch(sql, params) if self.is_async else self._driver.fetch(sql, params)
-        return rows[0][0]
+        return (await self._driver.fetch_either_way(sql, params))[0][0]
 
 
 def _is_serialization_failure(error: Exception) -> bool:
-    """Frameworks raise an error of their own, from the driver's."""
-    return any(getattr(one, "sqlstate", None) == "40001" for one in (error, error.__cause__))
+    """Frameworks raise an error of their own, from the driver's. psycopg2 says `pgcode`."""
+    causes = (error, error.__cause__)
+    return any(getattr(one, name, None) == "40001" for one in causes for name in ("sqlstate", "pgcode"))

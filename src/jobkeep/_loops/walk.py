@@ -9,8 +9,10 @@ from jobkeep._context import running_job
 from jobkeep._errors import CursorError, Interrupted
 from jobkeep._loops.checkpoint import Position, Scope
 from jobkeep._loops.cursors import checked_copy, to_text
+from jobkeep._loops.open_writes import quick_check
 from jobkeep._loops.run import run_of
 from jobkeep._loops.source import Blocking, Reading, Source
+from jobkeep._storage.drivers.base import Driver
 
 # A context variable, so that loops in tasks that run side by side are not taken to be nested.
 _innermost: ContextVar[Walk | None] = ContextVar("jobkeep_loop", default=None)
@@ -31,7 +33,6 @@ class Walk:
         self.has_item = False
         self.reading: Reading | None = None
         self.left = False
-        self.watched: Any = run.open_writes.watch(source.reads_on) if job else None
         self._inner: dict[str, Walk] = {}
         self._outlived = False
 
@@ -55,6 +56,11 @@ class Walk:
             else:
                 run.names.add(name)
             self.position = (outer._inner_scope() if outer else run.loops).setdefault(name, Position())
+        self._drivers: list[Driver] = list(outer._drivers) if outer else []
+        if job:
+            ambient = job.owner and job.app.ambient_connection()
+            self._drivers += run.open_writes.watch(self, source.reads_on, ambient)
+        self.watched = quick_check(self._drivers)
         if outer is None:
             run.show_progress_of(self.position, source.total if total is None else total)
 
@@ -75,6 +81,9 @@ class Walk:
         if self.run.job:
             _innermost.set(self)
         return self.reading
+
+    def may_have_open_writes(self) -> bool:
+        return bool(self.run.writers or (self.watched and self.watched()))
 
     def stop_if_asked(self) -> None:
         # `max_runtime` waits for the body's commit, or every run could be rolled back whole.

@@ -9,7 +9,7 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.core.exceptions import FieldDoesNotExist
-from django.db import connections
+from django.db import connections, router
 from django.db.models import BooleanField, F, Func, OrderBy, TextField, Value
 from django.db.models import query as iterables
 from django.db.models.functions import Cast
@@ -46,6 +46,11 @@ class QuerySetSource(Source[Any]):
                     f"a queryset with {what} cannot be resumed from a row: "
                     "loop over Model.objects.filter(pk__in=queryset.values('pk')) instead"
                 )
+
+    @property
+    def reads_on(self) -> object:
+        """Not a replica that a router sends the reads to."""
+        return connections[self.queryset._db or router.db_for_write(self.queryset.model)]
 
     def __call__(self, cursor: Any = None) -> Pairs[Any]:
         pager = _QuerySetPager(self)

@@ -48,6 +48,10 @@ class SelectSource(Source[Any]):
                 "from a row: select from its subquery() instead"
             )
 
+    @property
+    def reads_on(self) -> object:
+        return self.connection
+
     def __call__(self, cursor: Any = None) -> Pairs[Any]:
         driver = driver_for(self.connection)
         pager = _SelectPager(self, driver.connection)

@@ -35,6 +35,10 @@ class Driver:
             f"{type(self.connection).__name__} is sync: use the call without the a, such as enqueue"
         )
 
+    async def fetch_either_way(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        """Never waits unless the driver is async."""
+        return await self.afetch(sql, params) if self.is_async else self.fetch(sql, params)
+
     def in_transaction(self) -> bool:
         raise NotImplementedError
 
@@ -45,6 +49,31 @@ class Driver:
     def transaction(self) -> Any:
         """A context manager, async if the driver is."""
         return self.connection.transaction()
+
+    # The rest is for finding uncommitted writes, and does no I/O.
+
+    def pinned(self) -> Driver:
+        """For the connection that this one stands for now."""
+        return self
+
+    def may_hold_writes(self) -> bool:
+        """True for a lost connection too."""
+        return self.in_transaction()
+
+    def has_unsent_writes(self) -> bool:
+        return False
+
+    def native_connections(self) -> list[Any]:
+        """The connections of psycopg, psycopg2 or asyncpg that its transaction is on."""
+        return [self.connection]
+
+    def is_busy(self) -> bool:
+        """Whether a statement would have to wait for one of the user's, such as a COPY."""
+        return False
+
+    def was_closed(self) -> bool:
+        """By the user, as far as the driver tells that from a loss."""
+        return False
 
 
 @functools.lru_cache(maxsize=1000)

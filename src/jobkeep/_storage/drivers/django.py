@@ -53,16 +53,30 @@ class Django(Driver):
         return await sync_to_async(self.fetch)(sql, params)
 
     def in_transaction(self) -> bool:
-        """The blocks that `TestCase` puts around a test do not count, as for `atomic(durable=True)`."""
         wrapper = self._wrapper
-        return not wrapper.get_autocommit() and not (
-            wrapper.atomic_blocks and wrapper.atomic_blocks[-1]._from_testcase
-        )
+        return not wrapper.get_autocommit() and not _is_in_test_case_only(wrapper)
 
     def transaction(self) -> Any:
         from django.db import transaction
 
         return transaction.atomic(self._wrapper.alias)
+
+    def pinned(self) -> Driver:
+        return Django(self._wrapper)
+
+    def may_hold_writes(self) -> bool:
+        wrapper = self._wrapper
+        if wrapper.autocommit or wrapper.connection is None or wrapper.vendor != "postgresql":
+            return False
+        return not _is_in_test_case_only(wrapper)
+
+    def native_connections(self) -> list[Any]:
+        return [self._wrapper.connection]
+
+
+def _is_in_test_case_only(wrapper: Any) -> bool:
+    """The blocks that `TestCase` puts around a test do not count, as for `atomic(durable=True)`."""
+    return bool(wrapper.atomic_blocks and wrapper.atomic_blocks[-1]._from_testcase)
 
 
 def require_postgresql(wrapper: Any) -> None:

@@ -15,10 +15,18 @@ from jobkeep._storage.drivers.base import Driver, Rows, with_percent_placeholder
 
 class _PsycopgBase(Driver):
     def in_transaction(self) -> bool:
-        return bool(self.connection.pgconn.transaction_status != TransactionStatus.IDLE)
+        return bool(self.connection.pgconn.transaction_status)  # IDLE is 0
 
     def would_autocommit(self) -> bool:
         return self.connection.autocommit and not self.in_transaction()
+
+    may_hold_writes = in_transaction
+
+    def is_busy(self) -> bool:
+        return bool(self.connection.pgconn.transaction_status == TransactionStatus.ACTIVE)
+
+    def was_closed(self) -> bool:
+        return self.connection.closed and not self.connection.broken
 
 
 class Psycopg(_PsycopgBase):
@@ -52,6 +60,9 @@ class Psycopg2(Driver):
     def transaction(self) -> Any:
         return self.connection
 
+    def was_closed(self) -> bool:
+        return bool(self.connection.closed == 1)  # 2 if it was lost
+
 
 class Asyncpg(Driver):
     is_async = True
@@ -62,3 +73,10 @@ class Asyncpg(Driver):
 
     def in_transaction(self) -> bool:
         return bool(self.connection.is_in_transaction())
+
+    def may_hold_writes(self) -> bool:
+        return self.was_closed() or self.in_transaction()
+
+    def was_closed(self) -> bool:
+        is_back_in_its_pool = getattr(self.connection, "_con", self.connection) is None
+        return is_back_in_its_pool or bool(self.connection.is_closed())

@@ -10,12 +10,30 @@ from jobkeep._errors import ConfigurationError
 from jobkeep._storage.drivers.base import Driver, Rows, with_percent_placeholders
 
 
-class SQLAlchemy(Driver):
-    def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
-        return _fetch(self.connection, sql, params)
+class _SQLAlchemyBase(Driver):
+    @property
+    def _sync(self) -> Any:
+        """The sync session or connection, which an async one wraps."""
+        return self.connection._proxied if self.is_async else self.connection
 
     def in_transaction(self) -> bool:
         return bool(self.connection.in_transaction())
+
+    def may_hold_writes(self) -> bool:
+        return self.in_transaction() or bool(_connections_in_use(self._sync))
+
+    def has_unsent_writes(self) -> bool:
+        # `new` and `dirty` would copy all the changes so far, for each item.
+        return not _is_connection(self._sync) and not self._sync._is_clean()
+
+    def native_connections(self) -> list[Any]:
+        used = _connections_in_use(self._sync)
+        return [one.connection.driver_connection for one in used if one.dialect.name == "postgresql"]
+
+
+class SQLAlchemy(_SQLAlchemyBase):
+    def fetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
+        return _fetch(self.connection, sql, params)
 
     def would_autocommit(self) -> bool:
         return _autocommits(self.connection)
@@ -27,22 +45,17 @@ class SQLAlchemy(Driver):
             yield
 
 
-class AsyncSQLAlchemy(Driver):
+class AsyncSQLAlchemy(_SQLAlchemyBase):
     is_async = True
 
     async def afetch(self, sql: str, params: Sequence[object] = ()) -> Rows:
         rows: Rows = await self.connection.run_sync(_fetch, sql, params)
         return rows
 
-    def in_transaction(self) -> bool:
-        return bool(self.connection.in_transaction())
-
     def would_autocommit(self) -> bool:
         """Asks only connections that are in use already, since getting one must be awaited."""
-        if not hasattr(self.connection, "sync_session"):
-            return _autocommits(self.connection.sync_connection)
-        transaction = self.connection.sync_session.get_transaction()
-        return bool(transaction) and any(_autocommits(used) for used, *_ in transaction._connections.values())
+        given = self._sync
+        return any(map(_autocommits, [given] if _is_connection(given) else _connections_in_use(given)))
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
@@ -65,8 +78,21 @@ def keeping_objects_loaded(session: Any) -> Iterator[None]:
         session.expire_on_commit = True
 
 
+def _is_connection(given: Any) -> bool:
+    return hasattr(given, "exec_driver_sql")
+
+
+def _connections_in_use(given: Any) -> set[Any]:
+    """A session may have several, or be bound to one whose transaction outlasts its own."""
+    if _is_connection(given):
+        return {given} if given.in_transaction() else set()
+    transaction = given.get_transaction()
+    used = {connection for connection, *_ in transaction._connections.values()} if transaction else set()
+    return used | _connections_in_use(given.bind) if _is_connection(given.bind) else used
+
+
 def _connection_of(given: Any) -> Any:
-    connection = given if hasattr(given, "exec_driver_sql") else given.connection()
+    connection = given if _is_connection(given) else given.connection()
     if connection.dialect.name != "postgresql":
         raise ConfigurationError(f"jobkeep needs PostgreSQL, but this is {connection.dialect.name}")
     return connection
