@@ -36,9 +36,13 @@ def complete(job: RunningJob, connection: object, result: object) -> Op[None]:
     answer = yield Call("_complete", request, payload, connection=connection)
     if answer == b"null":
         raise ConfigurationError("complete() needs a connection to the database that holds the jobs")
+    if answer == b'"noted"' and not (yield from tell("_may_complete", id=job.id, claim=job.claim)):
+        raise Interrupted
     if answer == b"false":
         raise Interrupted
     job.completion = encoded
+    if answer == b'"earlier"':
+        raise Interrupted  # That run's success is recorded when this one has ended.
     log_repairs(job.id, repairs)
 
 

@@ -4,6 +4,7 @@ import signal
 
 import psycopg
 import pytest
+from psycopg import IsolationLevel
 from waits import until
 
 import jobkeep
@@ -16,12 +17,15 @@ def ledger(app, sql):
     sql.execute("create table ledger (n serial)")
 
     @contextlib.contextmanager
-    def ledger():
+    def ledger(isolation_level=None):
         with psycopg.connect(app.url) as connection:
+            connection.isolation_level = isolation_level
             connection.execute(f"insert into {app.schema}.ledger default values")
             yield connection
 
     ledger.rows = lambda: sql.execute("select count(*) from ledger").fetchone()[0]
+    locks = "select count(*) from pg_locks where relation = 'ledger'::regclass"
+    ledger.open_transactions = lambda: sql.execute(locks).fetchone()[0]
     return ledger
 
 
@@ -152,3 +156,90 @@ def test_a_worker_that_thaws_too_late_writes_nothing(project, ledger):
     os.killpg(frozen.pid, signal.SIGCONT)
     assert frozen.wait(60) == 0
     assert (len(tasks.notes("written")), ledger.rows()) == (2, 1)
+
+
+def outdate_snapshot(app):
+    """Waits until the worker has saved progress on the job's row."""
+    job = current_job()
+    job.progress(job.claim)
+    until(lambda: (saved := app.jobs.get(job.id).progress) and saved.done == job.claim)
+
+
+@pytest.mark.parametrize("level", [IsolationLevel.REPEATABLE_READ, IsolationLevel.SERIALIZABLE])
+def test_a_snapshot_that_is_older_than_the_saved_progress(app, sql, ledger, level):
+    @app.task(retry=0, max_attempts=2)
+    def pay():
+        with ledger(level) as connection:
+            outdate_snapshot(app)
+            current_job().progress(7, 7)
+            current_job().complete(connection, "paid")
+            if current_job().attempt == 1:
+                raise RuntimeError("before the commit")
+        app.jobs.cancel(id=current_job().id)  # too late
+
+    report = app.task(lambda: ledger.rows(), name="report")
+    app.enqueue_bundle("pay", [pay.prepare()], then=report.prepare())
+    app.work(until_idle=True)
+    [job] = app.jobs.list(task=pay.name)
+    assert [error.type for error in job.errors] == ["RuntimeError"]
+    assert (job.state, job.result, job.progress.done) == ("succeeded", "paid", 7)
+    assert [job.result for job in app.jobs.list(task="report")] == [1]
+    assert sql.execute("select count(*) from completion").fetchone() == (0,)
+
+
+def test_an_old_snapshot_does_not_hide_a_cancel(app, ledger):
+    def pay():
+        with ledger(IsolationLevel.REPEATABLE_READ) as connection:
+            app.jobs.cancel(id=current_job().id)
+            current_job().complete(connection)
+
+    job = finished(app, pay)
+    assert (job.state, job.errors, ledger.rows()) == ("cancelled", [], 0)
+
+
+PAY_ON_AN_OLD_SNAPSHOT = """
+    import psycopg
+
+    @app.task(max_attempts=1)
+    def pay():
+        job = current_job()
+        with psycopg.connect(app.url) as connection:
+            connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            connection.execute(f"insert into {app.schema}.ledger default values")
+            job.progress(job.claim)
+            while not ((saved := app.jobs.get(job.id).progress) and saved.done == job.claim):
+                time.sleep(0.05)
+            note("written")
+            wait_for("commit")
+            job.complete(connection, os.getpid())
+        note("committed")
+        wait_for("return")
+"""
+
+
+def test_an_old_snapshot_does_not_hide_that_the_job_was_taken_back(project, ledger):
+    tasks = project(PAY_ON_AN_OLD_SNAPSHOT)
+    tasks.open("return")
+    handle = tasks.pay.enqueue()
+    frozen = tasks.worker(lease=1, until_idle=True)
+    until(lambda: tasks.notes("written"))
+    os.killpg(frozen.pid, signal.SIGSTOP)
+    successor = tasks.worker(lease=30)
+    until(lambda: len(tasks.notes("written")) == 2)
+    os.killpg(successor.pid, signal.SIGSTOP)
+    tasks.open("commit")
+    os.killpg(frozen.pid, signal.SIGCONT)
+    until(lambda: ledger.open_transactions() == 1)
+    os.killpg(successor.pid, signal.SIGCONT)
+    assert (handle.result(60), ledger.rows()) == (successor.pid, 1)
+
+
+def test_a_worker_that_dies_after_the_commit_of_an_old_snapshot(project, ledger):
+    tasks = project(PAY_ON_AN_OLD_SNAPSHOT)
+    tasks.open("commit")
+    handle = tasks.pay.enqueue()
+    killed = tasks.worker(lease=1)
+    until(lambda: tasks.notes("committed"))
+    os.killpg(killed.pid, signal.SIGKILL)
+    tasks.worker(lease=1)
+    assert (handle.result(60), ledger.rows()) == (killed.pid, 1)

@@ -132,33 +132,81 @@ begin
     return true;
 end $$;
 
+-- A success that has committed with the task's writes, but that the job's row does not show yet.
+create table jobkeep.completion (
+    job_id bigint primary key,
+    outcome jsonb not null,
+    result text
+);
+
 -- Marks a job succeeded along with the task's own writes. False if the claim is gone or it was cancelled,
--- and null if the job is of another database.
+-- and null if the job is of another database. "earlier" if another run has committed its writes.
+-- "noted" if this snapshot is older than the row's last progress, and so can neither change the row
+-- nor tell whether the claim stands: the caller must ask _may_complete, on another connection.
 create function jobkeep._complete(request jsonb, payload text) returns json language plpgsql as $$
 declare
-    job_id bigint := request->'id';
+    target bigint := request->'id';
+    success jsonb := request || '{"kind": "succeeded"}';
+    is_stale boolean := false;
+    note tid;
 begin
     if request->>'identity' <> jobkeep.identity() then
         return 'null';
-    elsif not jobkeep._hold_claim(job_id, (request->'claim')::bigint) then
-        return 'false';
-    elsif (select cancel_requested from jobkeep.job where id = job_id) then
+    end if;
+    begin
+        if not jobkeep._hold_claim(target, (request->'claim')::bigint) then
+            return 'false';
+        end if;
+    exception when serialization_failure then
+        is_stale := true;
+    end;
+    if is_stale then
+        -- The one lock that an old snapshot can take. Rescues skip it too, hence the timeout.
+        begin
+            perform set_config('idle_in_transaction_session_timeout', coalesce(
+                (select (extract(epoch from lease) * 1000)::bigint from jobkeep.worker where id = j.worker_id),
+                30000)::text, true)
+            from jobkeep.job j where id = target for key share of j;
+        exception when serialization_failure then
+            return 'false';
+        end;
+    elsif (select cancel_requested from jobkeep.job where id = target) then
         return 'false';
     end if;
-    insert into jobkeep.chore (ending)
-    select e from unnest(jobkeep._record(request || '{"kind": "succeeded"}', payload)) e;
+
+    insert into jobkeep.completion values (target, success, case when is_stale then payload end)
+    on conflict do nothing returning ctid into note;
+    if not found then
+        return '"earlier"';
+    elsif is_stale then
+        return '"noted"';
+    end if;
+    delete from jobkeep.completion where ctid = note; -- not by the index, which SERIALIZABLE would lock
+    insert into jobkeep.chore (ending) select e from unnest(jobkeep._record(success, payload)) e;
     return 'true';
 end $$;
+
+create function jobkeep._may_complete(request jsonb) returns json language sql set enable_seqscan = off as $$
+    select to_json(exists (select from jobkeep.job
+        where id = (request->'id')::bigint and claim = (request->'claim')::bigint and cancel_requested is not true))
+$$;
 
 -- Whether the transaction that called _complete has committed. Its lock makes this wait until it ends.
 create function jobkeep._completion_stands(request jsonb) returns json language plpgsql
 set enable_seqscan = off as $$
+declare
+    noted jobkeep.completion;
 begin
-    perform from jobkeep.job where id = (request->'id')::bigint and claim = (request->'claim')::bigint
-    for no key update;
+    perform from jobkeep.job where id = (request->'id')::bigint and claim = (request->'claim')::bigint for update;
     if found then
-        return 'false';
-    elsif (select true from jobkeep.chore order by id limit 1) then
+        delete from jobkeep.completion where job_id = (request->'id')::bigint returning * into noted;
+        if not found then
+            return 'false';
+        end if;
+        update jobkeep.job set cancel_requested = null where id = noted.job_id and cancel_requested; -- too late
+        insert into jobkeep.chore (ending) select e from unnest(jobkeep._record(noted.outcome || request, noted.result)) e;
+    end if;
+    if (select true from jobkeep.chore order by id limit 1) then
         perform jobkeep._do_chores();
     end if;
     return 'true';
