@@ -1,5 +1,9 @@
 import asyncio
+import itertools
+import os
 import socket
+import subprocess
+import sys
 import traceback
 from urllib.parse import urlsplit
 
@@ -12,6 +16,7 @@ from jobkeep._embedded import temporary_cluster
 from jobkeep._storage.address import connection_settings, normalize_url
 
 PASSWORD = "hun@ter/2#se:cr?et %"
+SECRET = "s3cr3t"
 PLAIN = {"user": "u", "password": "p", "host": "h", "dbname": "d"}
 
 
@@ -77,21 +82,50 @@ def test_each_form_works_on_every_path(port, closed_port, monkeypatch):
 
 
 def test_no_error_shows_a_password(port, closed_port):
-    secret = "s3cr3t"
     for url in [
-        f"postgres://u:{secret}@127.0.0.1:{port}/postgres",
-        f"postgres://u:a@{secret}@127.0.0.1:{closed_port}/postgres",
-        f"postgres://u:{secret}/a@127.0.0.1:{closed_port}/postgres",
-        f"postgres://u:{secret}?a=b@127.0.0.1:{closed_port}/postgres",
-        f"postgres://u:{secret}%ff@127.0.0.1:{closed_port}/postgres",
-        f"postgres://u:{secret}@127.0.0.1:{port}/postgres?nonsense=1",
-        f"postgres://u:{secret}",
-        f"postgres:/u:{secret}@127.0.0.1",
-        f"mysql://u:{secret}@127.0.0.1",
-        f"host=127.0.0.1 port={port} password=a {secret}",
+        f"postgres://u:{SECRET}@127.0.0.1:{port}/postgres",
+        f"postgres://u:a@{SECRET}@127.0.0.1:{closed_port}/postgres",
+        f"postgres://u:{SECRET}/a@127.0.0.1:{closed_port}/postgres",
+        f"postgres://u:{SECRET}?a=b@127.0.0.1:{closed_port}/postgres",
+        f"postgres://u:{SECRET}%ff@127.0.0.1:{closed_port}/postgres",
+        f"postgres://u:{SECRET}@127.0.0.1:{port}/postgres?nonsense=1",
+        f"postgres://u:{SECRET}",
+        f"postgres:/u:{SECRET}@127.0.0.1",
+        f"mysql://u:{SECRET}@127.0.0.1",
+        f"host=127.0.0.1 port={port} password=a {SECRET}",
+        f"host=127.0.0.1 port={port} user= password={SECRET}",
+        f"host=127.0.0.1 port={port} dbname=postgres;password={SECRET}",
+        f"host=127.0.0.1 port={port} user=u password='{PASSWORD}' dbname=postgres://u:{SECRET}@h/d",
+        f"postgres://u:{PASSWORD}@127.0.0.1:{port}/postgres&password={SECRET}",
+        f"postgres://127.0.0.1:{port}/postgres?sslmode=disable?password={SECRET}",
+        f"postgres://u:{SECRET}\udcff@127.0.0.1:{closed_port}/postgres",
     ]:
         app = jobkeep.App(url)
         for call in (app.migrate, app.jobs.count, lambda app=app: asyncio.run(app.jobs.acount())):
             with pytest.raises(jobkeep.JobkeepError) as caught:
                 call()
-            assert secret not in "".join(traceback.format_exception(caught.value)) + repr(app), url
+            assert SECRET not in "".join(traceback.format_exception(caught.value)) + repr(app), url
+
+
+@pytest.mark.parametrize("command", ["jobs", "doctor", "dashboard --port 0", "worker tasks:app", "worker"])
+def test_no_command_shows_a_password(closed_port, tmp_path, command):
+    (tmp_path / "tasks.py").write_text("import jobkeep\napp = jobkeep.App()\napp.migrate()")
+    url = f"postgres://u:{SECRET}@{SECRET}/{SECRET}#{SECRET}%{SECRET}?{SECRET}@127.0.0.1:{closed_port}/d"
+    done = subprocess.run(
+        [sys.executable, "-m", "jobkeep", *command.split(), *([url] if command == "worker" else [])],
+        cwd=tmp_path,
+        env={**os.environ, "JOBKEEP_DATABASE_URL": url},
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert done.returncode != 0
+    assert SECRET not in done.stdout + done.stderr
+
+
+def test_any_password_arrives_as_it_was_typed():
+    for parts in itertools.product(["", "@", "/", "#", "?", "%", ":", "?x=", "&", "[", "5"], repeat=4):
+        password = "p" + "z".join(parts)
+        for query in ("", "?sslmode=disable", "?application_name=a@b"):
+            settings = connection_settings(normalize_url(f"postgres://u:{password}@h/d{query}"))
+            assert settings.items() >= {**PLAIN, "password": password}.items()

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Conninfo
 
 from jobkeep._errors import ConfigurationError
 
@@ -28,8 +29,12 @@ _DEFAULTS = {
 }
 _URL = re.compile(
     r"(?is)(?:jdbc:)?(?:postgres|postgresql|postgis|pgsql|psql)(?P<driver>\+\w+)?://"
-    r"(?P<place>.*?)(?:\?(?P<query>\w+=.*)?)?"
+    r"(?P<rest>.*)"
 )
+_QUERY_START = re.compile(r"\?(?:(\w+)=|$)")
+LIBPQ_KEYWORDS = {option.keyword.decode() for option in Conninfo.get_defaults()}
+# After a slip such as `user= password=x`, libpq and the server would quote the password as another value.
+_STRAY_PASSWORD = re.compile(r"(?is)password\s*=|://.*@")
 _HOST_AND_PORT = re.compile(r"([^:,]+):(\d+)")
 # These tune asyncpg, SQLAlchemy or Prisma, and say nothing of where the database is.
 _OF_OTHER_CLIENTS = {
@@ -70,17 +75,26 @@ def normalize_url(url: str) -> str:
     if parts is None:
         return url
     # libpq ends a password at its first @ or /, and would show the rest in an error as a host or port.
-    login, at, place = parts["place"].rpartition("@")
+    place, query = _split_off_query(parts["rest"])
+    login, at, place = place.rpartition("@")
     login = ":".join(_encoded(part) for part in login.split(":", 1))
-    query = parts["query"] or ""
     if parts["driver"]:
         query = query.replace("+", " ")
     query = "&".join(f"{name}={_encoded(value, '/,')}" for name, value in _libpq_parameters(query).items())
     return f"postgresql://{login}{at}{place}{'?' if query else ''}{query}"
 
 
+def _split_off_query(text: str) -> tuple[str, str]:
+    """A `?` before an `@` is part of the password, unless the name of a parameter follows it."""
+    for start in _QUERY_START.finditer(text):
+        rest = text[start.start() + 1 :]
+        if "@" not in rest or start[1] in LIBPQ_KEYWORDS | _OF_OTHER_CLIENTS | {"ssl"}:
+            return text[: start.start()], rest
+    return text, ""
+
+
 def _encoded(text: str, safe: str = "") -> str:
-    return quote(unquote_to_bytes(text), safe=safe)
+    return quote(unquote_to_bytes(text.encode(errors="surrogatepass")), safe=safe)
 
 
 def _libpq_parameters(query: str) -> dict[str, str]:
@@ -107,13 +121,18 @@ def connection_settings(url: str) -> dict[str, str]:
         given = conninfo_to_dict(url)
     except (psycopg.ProgrammingError, UnicodeError):
         given = None
-    if given is None or not re.fullmatch(r"[\d, ]*", str(given.get("port", ""))):
+    if given is None or _may_show_a_password({key: str(value) for key, value in given.items()}):
         raise ConfigurationError(
             "the database URL cannot be read: write postgresql://user:password@host:port/name, with special "
             "characters percent-encoded and only libpq's parameters, or libpq's key=value form"
         )
     defaults = {key: value for key, (value, variable) in _DEFAULTS.items() if variable not in os.environ}
     return {**defaults, **{key: str(value) for key, value in given.items()}, "client_encoding": "utf8"}
+
+
+def _may_show_a_password(given: dict[str, str]) -> bool:
+    shown = [value for key, value in given.items() if key not in ("password", "sslpassword", "options")]
+    return any(map(_STRAY_PASSWORD.search, shown)) or not re.fullmatch(r"[\d, ]*", given.get("port", ""))
 
 
 def with_host_first(settings: dict[str, str], host: str, port: int) -> dict[str, str]:

@@ -8,17 +8,15 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.pq import Conninfo
 
 from jobkeep._app import App
 from jobkeep._errors import ConfigurationError
-from jobkeep._storage.address import connection_settings, normalize_url
+from jobkeep._storage.address import LIBPQ_KEYWORDS, connection_settings, normalize_url
 from jobkeep._storage.call import Backend
 from jobkeep._storage.drivers.django import require_postgresql
 from jobkeep.contrib.django._connections import DjangoDatabase, close_pool, refresh_connections
 from jobkeep.worker.settings import WorkerOptions
 
-_LIBPQ_KEYWORDS = {option.keyword.decode() for option in Conninfo.get_defaults()}
 _SETTING_OF_KEYWORD = {
     "dbname": "NAME",
     "user": "USER",
@@ -51,7 +49,7 @@ class DjangoApp(App):
         """Read anew each time, since the test runner changes the database's name."""
         wrapper = connections[self.alias]
         require_postgresql(wrapper)
-        params = {name: v for name, v in wrapper.get_connection_params().items() if name in _LIBPQ_KEYWORDS}
+        params = {name: v for name, v in wrapper.get_connection_params().items() if name in LIBPQ_KEYWORDS}
         if role := wrapper.settings_dict["OPTIONS"].get("assume_role"):
             escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
             params["options"] = f"{params.get('options', '')} -c role={escaped}".strip()
@@ -81,7 +79,7 @@ class DjangoApp(App):
             wrapper.close_pool()  # type: ignore[attr-defined]
             database = wrapper.settings_dict
             database.update({name: given.pop(keyword, "") for keyword, name in _SETTING_OF_KEYWORD.items()})
-            kept = {name: value for name, value in database["OPTIONS"].items() if name not in _LIBPQ_KEYWORDS}
+            kept = {name: value for name, value in database["OPTIONS"].items() if name not in LIBPQ_KEYWORDS}
             database["OPTIONS"] = {**kept, **given}
             self.direct_url = None
         super().configure(schema=schema)
