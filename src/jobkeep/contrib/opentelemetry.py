@@ -82,6 +82,7 @@ def _span(operation: str, kind: SpanKind, queue: str | None, task: str | None, *
             raise  # The job goes back to the queue, and nothing has failed.
         except BaseException as error:
             span.record_exception(error)
-            span.set_attribute("error.type", type(error).__qualname__)
-            span.set_status(StatusCode.ERROR, type(error).__qualname__)
+            name = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
+            span.set_attribute("error.type", name)
+            span.set_status(StatusCode.ERROR, name)
             raise

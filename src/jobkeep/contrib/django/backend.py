@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
+import json
 import os
 import socket
 import traceback
@@ -26,9 +27,9 @@ from jobkeep.contrib.django._framework import BaseTaskBackend, base, exceptions,
 from jobkeep.contrib.django._results import Status, new_result, project_time, result_of_job, update
 
 _OPTIONS = ("max_attempts", "retry", "timeout")
-_declared: set[tuple[str, str]] = (
-    set()
-)  # the backend's alias and the path of each task with a name of its own
+_encode = json.JSONEncoder(allow_nan=False).encode
+# The backend's alias and the path of each task with a name of its own.
+_declared: set[tuple[str, str]] = set()
 
 
 class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
@@ -79,6 +80,7 @@ class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
         if task.backend != self.alias or (self.queues and task.queue_name not in self.queues):
             self.validate_task(task)
         result = new_result(task, 0, args, kwargs, enqueued_at=timezone.now())
+        args, kwargs = _through_json([result.args, result.kwargs])
         path, run_after = task.module_path, task.run_after
         if run_after is not None and timezone.is_naive(run_after):
             run_after = timezone.make_aware(run_after)
@@ -86,11 +88,7 @@ class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
         sender: Sender[..., Any] = runner
         if (task.queue_name, task.priority, run_after) != (runner.queue, runner.priority, None):
             sender = runner.using(queue=task.queue_name, priority=int(task.priority), run_after=run_after)
-        return (
-            result,
-            sender,
-            (path, result.args, result.kwargs, self.alias, run_after and run_after.isoformat()),
-        )
+        return result, sender, (path, args, kwargs, self.alias, run_after and run_after.isoformat())
 
     def _runner(self, task: Any) -> Task[..., Any, Any]:
         if not apps.is_installed("jobkeep.contrib.django"):
@@ -99,6 +97,11 @@ class JobkeepBackend(BaseTaskBackend):  # type: ignore[misc]
         if name not in app.tasks:  # A test has overridden TASKS.
             self.declare_runners(self.alias, {"QUEUES": self.queues, "OPTIONS": self.options})
         return app.tasks[name]
+
+
+def _through_json(value: Any) -> Any:
+    """The framework promises this round trip, which turns keys into text where jobkeep would refuse them."""
+    return json.loads(_encode(value))
 
 
 def _runner_name(alias: str, is_async: bool) -> str:
@@ -151,7 +154,7 @@ def run(path: str, args: list[Any], kwargs: dict[str, Any], backend: str, run_af
     signals.task_started.send(sender, task_result=result)
     try:
         with _recording(result):
-            value = normalize_json(task.func(*_context(result), *args, **kwargs))
+            value = _through_json(normalize_json(task.call(*_context(result), *args, **kwargs)))
             update(result, _return_value=value)
     finally:
         if result.is_finished:
@@ -170,7 +173,7 @@ async def arun(
     await signals.task_started.asend(sender, task_result=result)
     try:
         with _recording(result):
-            value = normalize_json(await task.func(*_context(result), *args, **kwargs))
+            value = _through_json(normalize_json(await task.acall(*_context(result), *args, **kwargs)))
             update(result, _return_value=value)
     finally:
         if result.is_finished:

@@ -2,10 +2,11 @@ import contextlib
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
+from django.db.models import TextChoices
 from django.test import TestCase, override_settings
 from django.utils import timezone
 from shop import tasks
-from shop.framework import InvalidTask, default_task_backend, exceptions, signals
+from shop.framework import InvalidTask, default_task_backend, exceptions, signals, task
 from shop.framework import TaskResultStatus as Status
 from shop.models import Account
 
@@ -24,6 +25,15 @@ def heard():
     for signal in (signals.task_enqueued, signals.task_started, signals.task_finished):
         signal.connect(receive)
     yield events
+
+
+class Size(TextChoices):
+    LARGE = "L"
+
+
+@task
+def count_by_key(given, share="1"):
+    return given, {len(given): float(share), None: 0}
 
 
 class Enqueueing(TestCase):
@@ -90,6 +100,17 @@ class Running(WithWorker):
         assert result.enqueued_at <= result.started_at == result.last_attempted_at <= result.finished_at
         statuses = (Status.READY, Status.RUNNING, Status.SUCCESSFUL)
         assert events == [(JobkeepBackend, result.id, status) for status in statuses]
+
+    def test_values_make_the_round_trip_through_json(self):
+        sent = count_by_key.enqueue({1: Size.LARGE, None: (2,)})
+        unstorable = count_by_key.enqueue({}, share="nan")
+        with heard() as events:
+            self.work()
+        sent.refresh()
+        unstorable.refresh()
+        assert sent.return_value == [{"1": "L", "null": [2]}, {"2": 1.0, "null": 0}]
+        assert unstorable.status == Status.FAILED
+        assert (JobkeepBackend, unstorable.id, Status.FAILED) in events
 
     def test_failure_is_not_retried(self):
         with heard() as events:
