@@ -5,8 +5,19 @@ import psycopg
 import pytest
 from programs import require_program
 from projects import Project
+from routes import add_role, as_superuser, direct, pgbouncer, pooled
 
 import jobkeep
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--behind-pgbouncer", action="store_true", help="connect through PgBouncer in transaction mode"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_session(reason): gets a direct_url behind PgBouncer")
 
 
 @pytest.fixture(scope="session")
@@ -15,9 +26,26 @@ def jobkeep_cluster_settings():
 
 
 @pytest.fixture(scope="session")
-def database_url(jobkeep_cluster):
-    """One database for all the tests of a pytest process. Tests keep apart by schema."""
-    return jobkeep_cluster.url
+def pooled_url(jobkeep_cluster):
+    """The tests' database, through PgBouncer."""
+    url = add_role(jobkeep_cluster.url)
+    with pgbouncer(require_program("pgbouncer"), url):
+        yield pooled(url)
+
+
+@pytest.fixture(scope="session")
+def database_url(request, jobkeep_cluster):
+    """One database for all the tests of a pytest process, which keep apart by schema. Not as a superuser."""
+    if request.config.getoption("--behind-pgbouncer"):
+        return request.getfixturevalue("pooled_url")
+    return add_role(jobkeep_cluster.url)
+
+
+@pytest.fixture
+def jobkeep_database_url(jobkeep_database_url, database_url, direct_url):
+    """The plugin's empty database, by the same route unless the test needs a session."""
+    url = add_role(jobkeep_database_url)
+    return url if direct_url or database_url == direct(database_url) else pooled(url)
 
 
 @pytest.fixture(scope="session")
@@ -27,22 +55,37 @@ def program():
 
 
 @pytest.fixture
-def app(database_url):
+def direct_url(request, database_url):
+    """Behind PgBouncer, only the apps of a test that is marked `needs_session` have one."""
+    is_needed = request.node.get_closest_marker("needs_session") and database_url != direct(database_url)
+    return direct(database_url) if is_needed else None
+
+
+@pytest.fixture
+def app(database_url, direct_url):
     """A migrated app with no tasks, in a schema of its own."""
-    with jobkeep.App(database_url, schema=f"test_{uuid.uuid4().hex[:12]}") as app:
+    with jobkeep.App(database_url, schema=f"test_{uuid.uuid4().hex[:12]}", direct_url=direct_url) as app:
         app.migrate()
         yield app
 
 
 @pytest.fixture
 def sql(app):
-    """A connection in autocommit mode, on which the app's tables need no prefix."""
-    with psycopg.connect(app.url, autocommit=True, options=f"-c search_path={app.schema}") as connection:
-        yield connection
+    """A real session in autocommit mode, on which the app's tables need no prefix."""
+    with psycopg.connect(direct(app.url), autocommit=True, options=f"-c search_path={app.schema}") as session:
+        yield session
+
+
+@pytest.fixture
+def superuser(database_url):
+    with psycopg.connect(as_superuser(database_url), autocommit=True) as session:
+        yield session
 
 
 @pytest.fixture
 def project(app, tmp_path):
     """`project(source)` writes a module of tasks for the app's schema, and can start real workers on it."""
     with contextlib.ExitStack() as stack:
-        yield lambda source, url=app.url: stack.enter_context(Project(source, url, app.schema, tmp_path))
+        yield lambda source, url=app.url: stack.enter_context(
+            Project(source, url, app.schema, tmp_path, app.direct_url)
+        )

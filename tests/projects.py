@@ -17,7 +17,7 @@ import asyncio, json, os, pathlib, signal, time
 import jobkeep
 from jobkeep import current_job
 
-app = jobkeep.App({url!r}, schema={schema!r})
+app = jobkeep.App({url!r}, schema={schema!r}, direct_url={direct_url!r})
 FOLDER = pathlib.Path(__file__).parent
 
 
@@ -42,11 +42,11 @@ def wait_for(gate):
 class Project:
     """Its attributes are the module's. Tasks call `note(event)` and `wait_for(gate)`."""
 
-    def __init__(self, source, url, schema, folder):
+    def __init__(self, source, url, schema, folder, direct_url=None):
         self.folder = folder
         self.name = f"tasks_{uuid.uuid4().hex[:8]}"
         (folder / f"{self.name}.py").write_text(
-            HEADER.format(url=url, schema=schema) + textwrap.dedent(source)
+            HEADER.format(url=url, schema=schema, direct_url=direct_url) + textwrap.dedent(source)
         )
         sys.path.insert(0, str(folder))
         importlib.invalidate_caches()

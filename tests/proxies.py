@@ -1,17 +1,11 @@
-"""Stand-ins for the network and for a pooler, in front of a test's own cluster."""
+"""A stand-in for the network, in front of a test's own cluster."""
 
 import contextlib
-import os
 import select
 import socket
-import subprocess
-import tempfile
 import threading
-from pathlib import Path
 
-import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from waits import until
 
 
 class Proxy:
@@ -64,35 +58,3 @@ class Proxy:
             with contextlib.suppress(OSError):
                 one.shutdown(socket.SHUT_RDWR)
             one.close()
-
-
-@contextlib.contextmanager
-def pgbouncer(program, tcp_url):
-    """PgBouncer in transaction mode. Gives its URL."""
-    server = conninfo_to_dict(tcp_url)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "pgbouncer.ini")
-        config.write_text(
-            f"[databases]\n* = host=127.0.0.1 port={server['port']} user={server['user']} "
-            f"password={server['password']}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n"
-            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 20\n"
-            "max_client_conn = 500\n"
-        )
-        as_user = ["--user", "nobody"] if os.geteuid() == 0 else []
-        with subprocess.Popen([program, "--quiet", *as_user, config]) as process:
-            url = make_conninfo(tcp_url, port=port)
-            try:
-                until(lambda: _answers(url))
-                yield url
-            finally:
-                process.kill()
-
-
-def _answers(url):
-    try:
-        psycopg.connect(url).close()
-    except psycopg.OperationalError:
-        return False
-    return True

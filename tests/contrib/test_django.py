@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
+from routes import ROLE, as_superuser, direct
 
 PROJECT = Path(__file__).parent / "django_project"
 
@@ -24,7 +25,7 @@ def manage(jobkeep_database_url):
             cwd=PROJECT,
             env={
                 **os.environ,
-                "SHOP_DIRECT_URL": jobkeep_database_url,
+                "SHOP_DIRECT_URL": direct(jobkeep_database_url),
                 "SHOP_DATABASE": json.dumps({**database, **changes}),
             },
             stdout=subprocess.PIPE,
@@ -37,13 +38,20 @@ def manage(jobkeep_database_url):
     return run
 
 
-@pytest.mark.parametrize("cases", ["case_app", "case_backend", "case_querysets"])
-def test_under_djangos_test_runner(manage, cases):
-    output = manage("test", f"cases.{cases}", "--noinput")
+@pytest.mark.needs_session("it tells connections apart by process id, and drops its database")
+def test_under_djangos_test_runner(manage):
+    output = manage("test", "cases.case_app", "--noinput")
     assert "\nOK\n" in output
     assert "Destroying test database" in output
 
 
+@pytest.mark.parametrize("cases", ["case_backend", "case_querysets"])
+def test_the_backend_and_querysets(manage, cases):
+    # A pooler's idle sessions would keep Django from dropping its database.
+    assert "\nOK\n" in manage("test", f"cases.{cases}", "--noinput", "--keepdb")
+
+
+@pytest.mark.needs_session("it cuts a connection by process id, and drops its database")
 def test_with_djangos_pool_and_other_options(manage):
     options = {"pool": True, "server_side_binding": True, "isolation_level": 3}
     cases = ["cases.case_querysets", "cases.case_app.Transactions", "cases.case_app.InTestCase"]
@@ -60,10 +68,13 @@ def test_migrate_enqueue_and_work_through_manage_py(manage):
     assert (doubled["result"], counted["result"][0]) == (42, 0)
 
 
+@pytest.mark.needs_session("Django assumes the role for a session")
 def test_the_schema_belongs_to_the_assumed_role(manage, jobkeep_database_url):
     role = f"shop owner {os.getpid()}"
-    with psycopg.connect(jobkeep_database_url, autocommit=True) as connection:
-        connection.execute(f'create role "{role}" superuser')
+    with psycopg.connect(as_superuser(jobkeep_database_url), autocommit=True) as connection:
+        connection.execute(f'create role "{role}" role {ROLE}')
+        connection.execute(f'grant create on database {connection.info.dbname} to "{role}"')
+        connection.execute(f'grant create on schema public to "{role}"')
         manage("migrate", OPTIONS={"assume_role": role})
         owners = connection.execute(
             "select distinct tableowner from pg_tables where schemaname = 'shop jobs'"

@@ -9,6 +9,7 @@ import psycopg2.extras
 import pytest
 import sqlalchemy as sa
 from loops.stepping import astepped, stepped, straight
+from routes import direct
 from sqlalchemy import orm
 from sqlalchemy.ext import asyncio as sa_async
 
@@ -17,6 +18,15 @@ from jobkeep import current_job, each, sources
 
 SYNC = ["psycopg", "psycopg2"]
 ASYNC = ["psycopg", "asyncpg"]
+FOR_A_POOLER = {
+    "psycopg": {"prepare_threshold": None},
+    "psycopg2": {},
+    "asyncpg": {
+        "statement_cache_size": 0,
+        "prepared_statement_cache_size": 0,
+        "prepared_statement_name_func": lambda: uuid.uuid4().hex,
+    },
+}
 AWKWARD = "100% %s %(a)s :name $1 ' \\ \U0001f600"
 NOTES = [None, "", "a", "A", AWKWARD, "null"]
 
@@ -44,10 +54,13 @@ class Entry(Base):
 def engine(app):
     """`engine(driver)` leads to the app's schema, which has 13 accounts."""
 
-    def make(driver, create=sa.create_engine, **options):
-        url = app.url.replace("postgresql:", f"postgresql+{driver}:")
+    def make(driver, create=sa.create_engine, url=app.url, **options):
+        url = url.replace("postgresql:", f"postgresql+{driver}:")
         in_schema = {"schema_translate_map": {None: app.schema}}
-        return create(url, poolclass=sa.NullPool, execution_options=in_schema, **options)
+        for_a_pooler = FOR_A_POOLER[driver]
+        return create(
+            url, poolclass=sa.NullPool, execution_options=in_schema, connect_args=for_a_pooler, **options
+        )
 
     Base.metadata.create_all(make("psycopg"))
     start = datetime(2027, 1, 1, tzinfo=UTC)
@@ -266,7 +279,9 @@ def test_plain_psycopg2_commits_items_and_completes(app, sql, engine):
 def test_completing_in_autocommit_is_refused(app, engine, driver, opened):
     @app.task(max_attempts=1)
     async def pay():
-        async with opened(engine(driver, sa_async.create_async_engine, isolation_level="AUTOCOMMIT")) as one:
+        # Outside a transaction, SQLAlchemy's asyncpg dialect cannot use a pooler.
+        made = engine(driver, sa_async.create_async_engine, direct(app.url), isolation_level="AUTOCOMMIT")
+        async with opened(made) as one:
             await one.execute(sa.select(ID))
             await current_job().acomplete(one)
 

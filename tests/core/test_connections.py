@@ -3,8 +3,8 @@ import time
 
 import psycopg
 import pytest
-from projects import Project
-from proxies import Proxy, pgbouncer
+from proxies import Proxy
+from routes import add_role
 from waits import until
 
 import jobkeep
@@ -22,14 +22,6 @@ def waits():
 @app.task(queue="other")
 async def pid():
     return os.getpid()
-
-@app.task(limit=jobkeep.Limit(concurrency=1))
-async def limited():
-    return await app.jobs.acount(task=limited, state="running")
-
-@app.task(every=0.3, queue="ticks")
-def ticks():
-    return str(current_job().scheduled_for)
 """
 
 
@@ -41,7 +33,7 @@ def cluster():
 
 @pytest.fixture
 def database_url(cluster):
-    return cluster.url
+    return add_role(cluster.url)
 
 
 @pytest.fixture
@@ -114,15 +106,15 @@ def test_an_enqueue_whose_answer_was_lost_is_not_sent_again(app, proxy, twin):
         assert far.jobs.count() == 1
 
 
-def test_connections_that_turn_read_only_are_discarded(app, sql):
+def test_connections_that_turn_read_only_are_discarded(app, superuser):
     @app.task
     def one():
         return 1
 
     def switch(value):
-        sql.execute("set default_transaction_read_only = off")
-        sql.execute(f"alter system set default_transaction_read_only = {value}")
-        sql.execute("select pg_reload_conf()")
+        superuser.execute("set default_transaction_read_only = off")
+        superuser.execute(f"alter system set default_transaction_read_only = {value}")
+        superuser.execute("select pg_reload_conf()")
 
     def refuses():
         try:
@@ -148,26 +140,6 @@ def test_a_server_whose_default_isolation_is_serializable(app):
         bundle = strict.enqueue_bundle("all", (level.prepare() for _ in range(500)))
         with strict.running(), strict.running():
             assert bundle.wait(30).succeeded == 500
-
-
-def test_behind_pgbouncer_in_transaction_mode(app, sql, cluster, program, tmp_path):
-    with (
-        pgbouncer(program("pgbouncer"), cluster.tcp_url) as url,
-        Project(TASKS, url, app.schema, tmp_path) as tasks,
-    ):
-        assert tasks.app.migrate() == []
-        assert len({tasks.pid.using(unique="key").enqueue().id for _ in range(3)}) == 1
-        limited = tasks.app.enqueue_many(tasks.limited.prepare() for _ in range(20))
-        tasks.app.enqueue_many(tasks.pid.prepare() for _ in range(1000))
-        tasks.worker(concurrency=200), tasks.worker()
-
-        assert {handle.result(30) for handle in limited} == {1}
-        until(lambda: app.jobs.count(task=tasks.pid, state="succeeded") == 1001)
-        until(lambda: app.jobs.count(task=tasks.ticks, state="succeeded") >= 4)
-        ticks = [job.result for job in app.jobs.list(task=tasks.ticks, state="succeeded")]
-        assert len(set(ticks)) == len(ticks)
-        assert sql.execute("select bool_or(holds_lock) from worker").fetchone() == (False,)
-        assert "lost the database" not in tasks.log
 
 
 def test_a_claim_that_has_to_wait_gives_way_and_is_made_again(app, sql, cluster, caplog):

@@ -158,7 +158,9 @@ def test_in_an_async_transaction(app, echo, driver):
             connection = await psycopg.AsyncConnection.connect(app.url, autocommit=True)
         else:
             address = conninfo_to_dict(app.url)
-            connection = await asyncpg.connect(database=address.pop("dbname"), **address)
+            connection = await asyncpg.connect(
+                database=address.pop("dbname"), statement_cache_size=0, **address
+            )
         with pytest.raises(KeyError):
             async with connection.transaction():
                 await echo.using(connection=connection).aenqueue("rolled back")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
+from routes import as_superuser
 from waits import until
 
 import jobkeep
@@ -50,9 +51,9 @@ def test_an_upgrade_under_busy_workers(app, tmp_path, monkeypatch):
 @pytest.mark.parametrize("schema", ["My Queue-1.0", "select", "jobkeep", "größe"])
 def test_any_schema_name_and_a_role_that_owns_only_the_schema(jobkeep_database_url, schema):
     role = f"role_{uuid.uuid4().hex[:8]}"
-    with psycopg.connect(jobkeep_database_url, autocommit=True) as admin:
-        admin.execute(f'create role {role}; create schema "{schema}" authorization {role}')
-    url = make_conninfo(jobkeep_database_url, options=f"-c role={role}")
+    with psycopg.connect(as_superuser(jobkeep_database_url), autocommit=True) as admin:
+        admin.execute(f'create role {role} login; create schema "{schema}" authorization {role}')
+    url = make_conninfo(jobkeep_database_url, user=role)
     with jobkeep.App(url, schema=schema) as app:
         app.migrate()
         handle = app.task(lambda: 1).enqueue()

@@ -377,6 +377,7 @@ def test_a_backlog_of_large_jobs_is_claimed_a_little_at_a_time(app):
     assert 1 < max(counts) <= 13
 
 
+@pytest.mark.needs_session("only a session listens")
 def test_no_notification_is_sent_unless_a_worker_has_room(app, sql):
     @app.task
     def takes(text: str): ...

@@ -8,12 +8,11 @@ import uuid
 
 import httpx
 import pytest
-from proxies import pgbouncer
 from psycopg.conninfo import make_conninfo
+from routes import direct
 from waits import until
 
 import jobkeep
-from jobkeep._embedded import temporary_cluster
 from jobkeep.cli import main
 
 
@@ -137,6 +136,7 @@ def test_dashboard_prints_a_link_that_works(app, run):
     assert "jobkeep migrate" in run("dashboard --port 0 --schema absent", status=1)
 
 
+@pytest.mark.needs_session("doctor finds fault with a pooler")
 def test_doctor_names_unknown_tasks_and_silent_workers(app, run, ok, sql):
     with app.running():
         until(lambda: run("workers --json"))
@@ -159,6 +159,7 @@ def test_doctor_names_pending_migrations(run, sql):
     assert "pending migrations: 2" in found["message"] and "jobkeep migrate" in found["advice"]
 
 
+@pytest.mark.needs_session("doctor finds fault with a pooler")
 def test_doctor_names_a_long_transaction(run, sql):
     with sql.transaction():
         sql.execute("select txid_current()")
@@ -169,7 +170,7 @@ def test_doctor_names_a_long_transaction(run, sql):
 
 def test_doctor_names_a_database_that_is_not_utf8_or_not_there(app, run, sql):
     name = f"latin_{uuid.uuid4().hex}"
-    url = make_conninfo(app.url, dbname=name)
+    url = make_conninfo(direct(app.url), dbname=name)
     assert (
         "does not exist" in problems(run("doctor --json --database-url", url, status=1))["server"]["message"]
     )
@@ -178,17 +179,15 @@ def test_doctor_names_a_database_that_is_not_utf8_or_not_there(app, run, sql):
     sql.execute(f"drop database {name} with (force)")
 
 
-def test_doctor_names_a_pooler_that_swallows_notifications(program, run):
-    with temporary_cluster(port=0) as cluster, pgbouncer(program("pgbouncer"), cluster.tcp_url) as pooled:
-        with jobkeep.App(pooled) as app:
-            app.migrate()
-            app.task(name="noop")(lambda: None)
-            assert "swallows notifications" in run("doctor", status=1, app=app)
-            with app.running():
-                until(lambda: run("workers --json", app=app))
-                assert "1 of 1 workers are behind a pooler" in run("doctor", status=1, app=app)
-        with jobkeep.App(pooled, direct_url=cluster.url) as app:
-            assert "Notifications arrive" in run("doctor", app=app)
+def test_doctor_names_a_pooler_that_swallows_notifications(app, run, pooled_url):
+    with jobkeep.App(pooled_url, schema=app.schema) as far:
+        far.task(name="noop")(lambda: None)
+        assert "swallows notifications" in run("doctor", status=1, app=far)
+        with far.running():
+            until(lambda: run("workers --json"))
+            assert "1 of 1 workers are behind a pooler" in run("doctor", status=1, app=far)
+    with jobkeep.App(pooled_url, schema=app.schema, direct_url=direct(pooled_url)) as far:
+        assert "Notifications arrive" in run("doctor", app=far)
 
 
 @pytest.mark.parametrize(

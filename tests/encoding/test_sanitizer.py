@@ -27,7 +27,7 @@ texts = st.lists(st.sampled_from([*"a\0é😀\\", "\ud83d", "\ude00", "\udcff", 
 @pytest.fixture(scope="module")
 def refusal(database_url):
     """The SQLSTATE with which the server itself refuses these bytes as a type, or None."""
-    with psycopg.connect(database_url, autocommit=True) as connection:
+    with psycopg.connect(database_url, autocommit=True, prepare_threshold=None) as connection:
 
         def ask(data, kind="jsonb"):
             try:

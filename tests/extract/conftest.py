@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import psycopg
 import pytest
+from routes import direct
 
 import jobkeep
 from jobkeep import extract
@@ -21,8 +22,8 @@ def app(database_url):
 
 @pytest.fixture
 def query(app):
-    with psycopg.connect(app.url, autocommit=True, options=f"-c search_path={app.schema}") as connection:
-        yield lambda text, *parameters: connection.execute(text, parameters or None).fetchall()
+    with psycopg.connect(direct(app.url), autocommit=True, options=f"-c search_path={app.schema}") as session:
+        yield lambda text, *parameters: session.execute(text, parameters or None).fetchall()
 
 
 @pytest.fixture

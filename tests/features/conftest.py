@@ -1,6 +1,7 @@
 import contextlib
 import threading
 import time
+import uuid
 
 import psycopg
 import pytest
@@ -69,7 +70,8 @@ def transaction(app):
     with contextlib.ExitStack() as stack:
 
         def begin(repeatable_read=False):
-            connection = stack.enter_context(contextlib.closing(psycopg.connect(app.url)))
+            connection = psycopg.connect(app.url, prepare_threshold=None, application_name=uuid.uuid4().hex)
+            stack.callback(connection.close)
             if repeatable_read:
                 connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
             connection.execute("select 1")
@@ -80,10 +82,11 @@ def transaction(app):
 
 @pytest.fixture
 def is_blocked(sql):
-    """Whether a connection waits for a lock."""
-    return lambda connection: sql.execute(
-        "select pg_blocking_pids(%s) <> '{}'", [connection.info.backend_pid]
-    ).fetchone()[0]
+    """Whether a `transaction` waits for a lock. A pooler passes on its name, but not its process id."""
+    waits = "select from pg_stat_activity where application_name = %s and pg_blocking_pids(pid) <> '{}'"
+    return lambda connection: (
+        sql.execute(waits, [connection.info.get_parameters()["application_name"]]).rowcount
+    )
 
 
 @pytest.fixture

@@ -105,6 +105,7 @@ def test_a_weighted_rate_stops_at_the_first_job_that_does_not_fit(app, workers, 
     assert [job.get().state for job in jobs] == ["succeeded", "succeeded", "ready", "ready"]
 
 
+@pytest.mark.needs_session("a prompt start needs notifications")
 def test_a_job_enqueued_just_as_the_holder_ends_always_starts(app, workers):
     @app.task(limit=Limit(concurrency=1, by="key"))
     async def call(key: int): ...

@@ -245,7 +245,8 @@ def test_a_cancel_that_waits_for_a_matched_twin_does_not_stall_workers(app, work
         cancelling = pool.submit(app.jobs.cancel, task=slow)
         try:
             waits = "select from pg_stat_activity where %s = any(pg_blocking_pids(pid))"
-            until(lambda: sql.execute(waits, [connection.info.backend_pid]).rowcount)
+            holder = connection.execute("select pg_backend_pid()").fetchone()
+            until(lambda: sql.execute(waits, holder).rowcount)
             go.set()
             running.result(10)
         finally:

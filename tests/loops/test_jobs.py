@@ -52,10 +52,11 @@ BANK = """
 
     @app.task(process={process})
     def pay():
-        with psycopg.connect(app.url, options=f"-c search_path={{app.schema}}") as conn:
-            source = sources.rows(conn, "select * from transfer", page_size=50)
+        with psycopg.connect(app.url, prepare_threshold=None) as conn:
+            source = sources.rows(conn, f"select * from {{app.schema}}.transfer", page_size=50)
             with each(source, connection=conn) as transfers:
                 for transfer in transfers:
+                    conn.execute(f"set local search_path = {{app.schema}}")
                     conn.execute("update account set balance = balance - %s where id = 1", [transfer.amount])
                     if transfer.id == 5:
                         freeze_at("body")

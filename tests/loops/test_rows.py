@@ -10,6 +10,7 @@ from loops.stepping import astepped, stepped, straight
 from psycopg import sql
 from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
+from routes import direct
 
 from jobkeep import sources
 from jobkeep.sources import SourceError, _rows
@@ -17,8 +18,8 @@ from jobkeep.sources import SourceError, _rows
 
 @pytest.fixture
 def conn(database_url):
-    """Its tables are temporary."""
-    with psycopg.connect(database_url, autocommit=True, options="-c search_path=pg_temp") as conn:
+    """Its tables are temporary, so it is a real session."""
+    with psycopg.connect(direct(database_url), autocommit=True, options="-c search_path=pg_temp") as conn:
         yield conn
 
 
@@ -222,10 +223,10 @@ def test_shards_split_even_keys_evenly(conn):
 def test_async_connections(database_url, driver):
     async def read():
         if driver == "asyncpg":
-            conn, mark = await asyncpg.connect(database_url), "$1"
+            conn, mark = await asyncpg.connect(direct(database_url)), "$1"
             await conn.execute(EVENTS)
         else:
-            conn, mark = await psycopg.AsyncConnection.connect(database_url), "%s"
+            conn, mark = await psycopg.AsyncConnection.connect(direct(database_url)), "%s"
             await conn.execute(EVENTS)
             await conn.commit()
         try:

@@ -20,13 +20,14 @@ class Boom(Exception):
 
 @pytest.fixture
 def conn(app, sql):
-    sql.execute("create table entry (n int unique deferrable initially deferred)")
-    with psycopg.connect(app.url, options=f"-c search_path={app.schema}") as conn:
+    sql.execute("create table public.entry (n int unique deferrable initially deferred)")
+    with psycopg.connect(app.url, prepare_threshold=None) as conn:
         yield conn
+    sql.execute("drop table public.entry")
 
 
 def entries(sql):
-    return [n for (n,) in sql.execute("select n from entry order by n")]
+    return [n for (n,) in sql.execute("select n from public.entry order by n")]
 
 
 def run(app, function, **options):
@@ -128,13 +129,13 @@ def test_stricter_isolation_does_not_clash_with_the_saving_of_progress(app, sql,
 def test_async_connections(app, sql, conn, driver):
     async def task():
         if driver == "asyncpg":
-            conn = await asyncpg.connect(app.url)
+            conn = await asyncpg.connect(app.url, statement_cache_size=0)
         else:
-            conn = await psycopg.AsyncConnection.connect(app.url)
+            conn = await psycopg.AsyncConnection.connect(app.url, prepare_threshold=None)
         try:
             async with each(rows(conn, "select generate_series(0, 9) as id"), connection=conn) as found:
                 async for row in found:
-                    await conn.execute(f"insert into {app.schema}.entry values ({row.id})")
+                    await conn.execute(f"insert into entry values ({row.id})")
                     if row.id == 2 and not current_job().resumed:
                         raise Boom
                     if row.id == 4:

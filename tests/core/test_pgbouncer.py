@@ -1,0 +1,39 @@
+"""Always behind PgBouncer in transaction mode. `--behind-pgbouncer` puts the other tests there too."""
+
+import pytest
+from waits import until
+
+TASKS = """
+@app.task
+async def nothing(): ...
+
+@app.task(limit=jobkeep.Limit(concurrency=1))
+async def limited():
+    return await app.jobs.acount(task=limited, state="running")
+
+@app.task(every=0.3, queue="ticks")
+def ticks():
+    return str(current_job().scheduled_for)
+"""
+
+
+@pytest.fixture
+def database_url(pooled_url):
+    return pooled_url
+
+
+def test_enqueue_limits_unique_jobs_and_cron_hold(app, sql, project):
+    tasks = project(TASKS)
+    assert app.migrate() == []
+    assert len({tasks.nothing.using(unique="key").enqueue().id for _ in range(3)}) == 1
+    limited = tasks.app.enqueue_many(tasks.limited.prepare() for _ in range(20))
+    tasks.app.enqueue_many(tasks.nothing.prepare() for _ in range(1000))
+    tasks.worker(concurrency=200), tasks.worker()
+
+    assert {handle.result(30) for handle in limited} == {1}
+    until(lambda: app.jobs.count(task=tasks.nothing, state="succeeded") == 1001)
+    until(lambda: app.jobs.count(task=tasks.ticks, state="succeeded") >= 4)
+    ticks = [job.result for job in app.jobs.list(task=tasks.ticks, state="succeeded")]
+    assert len(set(ticks)) == len(ticks)
+    assert sql.execute("select bool_or(holds_lock) from worker").fetchone() == (False,)
+    assert "lost the database" not in tasks.log
