@@ -243,3 +243,16 @@ def test_a_worker_that_dies_after_the_commit_of_an_old_snapshot(project, ledger)
     os.killpg(killed.pid, signal.SIGKILL)
     tasks.worker(lease=1)
     assert (handle.result(60), ledger.rows()) == (killed.pid, 1)
+    assert len(tasks.notes("written")) == 1
+
+
+def test_deleting_a_job_removes_a_result_that_its_row_does_not_show_yet(app, project, ledger, sql):
+    tasks = project(PAY_ON_AN_OLD_SNAPSHOT)
+    tasks.open("commit")
+    handle = tasks.pay.enqueue()
+    tasks.worker()
+    until(lambda: tasks.notes("committed"))
+    assert sql.execute("select count(*) from completion").fetchone() == (1,)
+    assert app.jobs.delete(id=handle) == 1
+    assert sql.execute("select count(*) from completion").fetchone() == (0,)
+    tasks.open("return")

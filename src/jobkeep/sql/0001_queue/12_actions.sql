@@ -106,6 +106,9 @@ begin
     with gone as (delete from jobkeep.history where id = any(ids) returning once_key)
     delete from jobkeep.once where key = any(array(select once_key from gone where once_key is not null));
     delete from jobkeep.dependency where job_id = any(ids);
+    if exists (select from jobkeep.completion) then
+        delete from jobkeep.completion where job_id = any(ids);
+    end if;
     if exists (select from jobkeep.unrouted) then
         delete from jobkeep.unrouted where job_id = any(ids);
     end if;
