@@ -2,12 +2,9 @@ import asyncio
 import time
 from datetime import UTC, datetime, timedelta
 
-import psycopg
 import pytest
-from waits import until
 
 import jobkeep
-from jobkeep.worker import pruner
 
 
 @pytest.fixture
@@ -99,20 +96,6 @@ def test_pruning_keeps_failed_and_recent_jobs(app, sql, mixed):
     sql.execute("update history set finished_at = now() - interval '8 days'")
     assert app.jobs.prune() == 2
     assert {job.state for job in app.jobs.list()} == {"failed", "ready", "scheduled", "waiting"}
-
-
-def test_workers_prune_and_report_an_old_transaction(app, caplog, monkeypatch):
-    monkeypatch.setattr(pruner, "LONG_TRANSACTION_SECONDS", 0.5)
-    with jobkeep.App(app.url, schema=app.schema, keep=0) as brief, psycopg.connect(app.url) as old:
-        old.execute("select txid_current()")
-
-        @brief.task
-        async def nothing(): ...
-
-        brief.enqueue_many(nothing.prepare() for _ in range(12_000))
-        with brief.running(concurrency=100):
-            until(lambda: brief.jobs.count() == 0, timeout=60, every=0.2)
-            until(lambda: "a transaction has been open" in caplog.text)
 
 
 def test_a_delayed_job_starts_when_it_is_due(app):

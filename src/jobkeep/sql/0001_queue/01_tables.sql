@@ -146,6 +146,9 @@ create table jobkeep.worker (
 create unlogged table jobkeep.recovery (sole boolean primary key default true, noticed_at timestamptz not null);
 insert into jobkeep.recovery (noticed_at) values ('-infinity');
 
+-- Other roles' open transactions. PostgreSQL hides when they began, so pruning notes when it first saw each.
+create unlogged table jobkeep.sighting (pid integer not null, transaction text not null, seen_at timestamptz not null);
+
 create table jobkeep.once (key uuid primary key, job_id bigint not null);
 
 create table jobkeep.bundle (

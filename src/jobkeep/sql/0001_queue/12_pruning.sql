@@ -56,6 +56,33 @@ begin
     return not exists (select from jobkeep.limit_use where key = k.id and expires_at > now());
 end $$;
 
+-- The transactions that keep vacuum from removing dead rows. `began_at` is null if it is hidden from this role.
+create function jobkeep._open_transactions()
+returns table (pid integer, transaction text, name text, began_at timestamptz, seen_at timestamptz)
+language sql as $$
+    select a.pid, l.virtualtransaction, concat_ws(', ', 'role ' || usename, nullif(application_name, ''), state),
+        xact_start,
+        (select min(seen_at) from jobkeep.sighting s where (s.pid, s.transaction) = (a.pid, l.virtualtransaction))
+    from pg_stat_activity a join pg_locks l on l.pid = a.pid and l.virtualxid = l.virtualtransaction
+    -- The type is hidden too, but autovacuum has no role.
+    where datname = current_database() and coalesce(backend_type = 'client backend', usesysid is not null)
+        and (backend_xmin is not null or backend_xid is not null)
+$$;
+
+-- Brings the sightings up to date, and gives when the oldest open transaction began, at the latest.
+create function jobkeep._sight_transactions() returns timestamptz language sql as $$
+    with open as (select * from jobkeep._open_transactions()),
+    ended as (
+        delete from jobkeep.sighting where ctid = any(array(
+            select ctid from jobkeep.sighting where (pid, transaction) not in (select pid, transaction from open)
+            for update skip locked))
+    ), new as (
+        insert into jobkeep.sighting
+        select pid, transaction, clock_timestamp() from open where began_at is null and seen_at is null
+    )
+    select min(coalesce(began_at, seen_at)) from open
+$$;
+
 -- Removes what is left of pruned bundles, idle limit keys and abandoned schedules.
 -- Gives the age in seconds of the oldest transaction that keeps vacuum from its work.
 create function jobkeep._prune_rest(request jsonb) returns json language plpgsql as $$
@@ -68,6 +95,7 @@ declare
             and (select true from jobkeep.history where bundle_id = b.id limit 1) is null
             and not jobkeep._bundle_is_needed(id, cutoff));
     key_ids uuid[] := array(select id from jobkeep.limit_key k where jobkeep._is_idle(k));
+    oldest timestamptz := jobkeep._sight_transactions();
 begin
     if bundle_ids <> '{}' or key_ids <> '{}' then
         perform jobkeep._coordinate();
@@ -79,8 +107,5 @@ begin
     end if;
     delete from jobkeep.schedule s
     where next_at < moment - interval '30 days' and not exists (select from jobkeep.worker where s.task = any(tasks));
-    return to_json(coalesce((
-        select date_part('epoch', moment - min(xact_start)) from pg_stat_activity
-        where datname = current_database() and backend_type = 'client backend'
-            and (backend_xmin is not null or backend_xid is not null)), 0));
+    return to_json(coalesce(date_part('epoch', moment - oldest), 0));
 end $$;

@@ -169,15 +169,11 @@ create function jobkeep._schedules(request jsonb) returns json language sql stab
     from jobkeep.schedule s
 $$;
 
--- What has kept vacuum from removing dead rows for more than `seconds`. PostgreSQL shows the sessions
--- of other roles only to members of pg_read_all_stats.
+-- What has kept vacuum from removing dead rows for more than `seconds`.
 create function jobkeep._old_transactions(request jsonb) returns json language sql stable as $$
     select coalesce(json_agg(t order by seconds desc), '[]') from (
-        select pid, concat_ws(', ', 'role ' || usename, nullif(application_name, ''), state) as name,
-            date_part('epoch', clock_timestamp() - xact_start) as seconds
-        from pg_stat_activity
-        where datname = current_database() and backend_type = 'client backend' and pid <> pg_backend_pid()
-            and (backend_xmin is not null or backend_xid is not null)
+        select pid, name, date_part('epoch', clock_timestamp() - coalesce(began_at, seen_at)) as seconds
+        from jobkeep._open_transactions() where pid <> pg_backend_pid()
         union all
         select null, gid, date_part('epoch', clock_timestamp() - prepared) from pg_prepared_xacts
         where database = current_database()
