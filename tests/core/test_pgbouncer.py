@@ -3,6 +3,8 @@
 import pytest
 from waits import until
 
+from jobkeep import extract
+
 TASKS = """
 @app.task
 async def nothing(): ...
@@ -37,3 +39,17 @@ def test_enqueue_limits_unique_jobs_and_cron_hold(app, sql, project):
     assert len(set(ticks)) == len(ticks)
     assert sql.execute("select bool_or(holds_lock) from worker").fetchone() == (False,)
     assert "lost the database" not in tasks.log
+
+
+def test_polling_finds_what_no_notification_announced(app, sql):
+    one = app.task(lambda: 1)
+    with app.running():
+        for _ in range(2):
+            assert one.enqueue().result(30) == 1
+        assert sql.execute("select bool_or(notify_until > now()) from queue").fetchone() == (False,)
+
+
+def test_an_extraction_leaves_no_job_behind(app, tmp_path):
+    (tmp_path / "a.txt").write_text("text")
+    assert extract.run(app, tmp_path).extracted == 1
+    assert app.jobs.count(state="succeeded") == app.jobs.count() == 2

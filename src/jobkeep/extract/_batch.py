@@ -36,6 +36,7 @@ OnProgress = Callable[[int, int], object]
 _POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 0.5
 _LONGEST_OUTAGE_SECONDS = 60
+_LONGEST_SETTLING_SECONDS = 5
 # A worker prunes the whole schema's history, which may belong to an app that keeps it longer than ours would.
 _FOREVER = timedelta(days=36_500)
 
@@ -78,6 +79,13 @@ class Batch:
                 return self.progress()
             time.sleep(_LONGEST_POLL_SECONDS)
         return self.progress()
+
+    def _await_settling(self) -> None:
+        """Or each bundle's last job could be left in a queue that no other worker takes."""
+        for bundle in filter(None, map(self._app.bundles.get, self._bundles)):
+            if bundle.then_job is not None:
+                with suppress(TimeoutError, jobkeep.JobNotFound):
+                    self._app.jobs.handle(bundle.then_job).wait(_LONGEST_SETTLING_SECONDS)
 
     def summary(self) -> Summary:
         """What has become of the files so far."""
@@ -175,7 +183,9 @@ def run(
                 if progress:
                     progress(done, total)
 
-            return batch.wait(progress=watch)
+            summary = batch.wait(progress=watch)
+            batch._await_settling()
+            return summary
 
 
 aenqueue = twin(enqueue)
