@@ -57,6 +57,10 @@ class Slots:
     def has_ended_jobs(self) -> bool:
         return bool(self._ended)
 
+    @property
+    def have_all_ended(self) -> bool:
+        return len(self._ended) == len(self.running)
+
     def admit(self, jobs: list[RunningJob]) -> None:
         self.running.update(jobs)
         self.room_bytes -= sum([len(job.payload) for job in jobs])

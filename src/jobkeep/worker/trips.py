@@ -97,7 +97,8 @@ class Trips:
         if answer.jobs:
             answer.jobs.sort(key=_priority, reverse=True)
             self._slots.admit(answer.jobs)
-            await asyncio.sleep(0)  # lets the new jobs run first, so that quick ones make the next trip
+            if not self._slots.have_all_ended:
+                await asyncio.sleep(0)  # lets the new jobs run first, so that quick ones make the next trip
 
     def _take_outcomes(self) -> list[Ended]:
         ended, self._unrecorded = self._unrecorded, []

@@ -52,8 +52,11 @@ create table jobkeep.job (
     autovacuum_vacuum_threshold = 5000,
     autovacuum_vacuum_cost_delay = 0
 );
-create index job_claim on jobkeep.job (state, queue, rank, id) with (deduplicate_items = off);
-create index job_due on jobkeep.job (run_at) where state = 'scheduled';
+create index job_claim on jobkeep.job (state, queue, rank, id) with (deduplicate_items = off) where state <> 'running';
+-- Running jobs are here, as a claim adds to this index faster than to the one above. A query by state
+-- must therefore ask for them apart, or else rule them out.
+create index job_due on jobkeep.job (state, run_at) with (deduplicate_items = off)
+    where state in ('scheduled', 'running');
 create index job_gate on jobkeep.job (gate, id) where gate is not null;
 create index job_bundle on jobkeep.job (bundle_id) where bundle_id is not null;
 create unique index job_unique on jobkeep.job (unique_key) where unique_key is not null;

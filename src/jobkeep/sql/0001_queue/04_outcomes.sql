@@ -5,12 +5,16 @@ create function jobkeep._finish(ids bigint[], final_state jobkeep.state, claims 
     results text[] default null) returns jobkeep._ending[] language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
+    -- Before PostgreSQL 17 each id of a list costs a descent of the index, so close ids are read as one range.
+    are_close boolean := ids[cardinality(ids)] - ids[1] < 4 * cardinality(ids);
     endings jobkeep._ending[];
 begin
     with gone as (
         delete from jobkeep.job
-        where id = any(ids) and (claims is null or claim = claims[width_bucket(id, ids)])
-        returning *, case when cancel_requested then 'cancelled' else final_state end as outcome
+        using unnest(case when are_close then ids[1:1] else ids end) low
+        where id between low and case when are_close then ids[cardinality(ids)] else low end
+            and id = ids[width_bucket(id, ids)] and (claims is null or claim = claims[width_bucket(id, ids)])
+        returning job.*, case when cancel_requested then 'cancelled' else final_state end as outcome
     ), kept as (
         insert into jobkeep.history
         select id, enqueued_at, scheduled_for, moment, outcome, rank, size, attempt, task, queue, args,

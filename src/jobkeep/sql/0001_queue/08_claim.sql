@@ -51,15 +51,15 @@ begin
             slots = case when slots_by_id is not null then slots_by_id[width_bucket(id, ids)] end,
             watched = case when slots_by_id is null then watched else true end
         where ctid = any(places)
-        returning '[' || id || ',' || token || ',' || to_json(task) || ',' || to_json(queue) || ',' || -rank
-            || ',' || attempt || ',' || (date_part('epoch', scheduled_for) * 1e6)::bigint || ',' || args
-            || case when num_nonnulls(origin, max_attempts, bundle_id, then_of, meta, checkpoint_version, crashes,
+        returning format('[%s,%s,%s,%s,%s,%s,%s,%s%s', id, token, to_json(task), to_json(queue), -rank, attempt,
+            (date_part('epoch', scheduled_for) * 1e6)::bigint, args,
+            case when num_nonnulls(origin, max_attempts, bundle_id, then_of, meta, checkpoint_version, crashes,
                 expires_at) = 0 then ']'
             when num_nonnulls(max_attempts, then_of, meta, checkpoint_version, crashes, expires_at) = 0
                 then ',' || coalesce(to_json(origin), 'null') || ',null' || coalesce(',' || bundle_id, '') || ']'
             else ',' || substr(json_build_array(origin, max_attempts, coalesce(bundle_id, then_of), meta, checkpoint,
                 coalesce(checkpoint_version, 0), jobkeep._is_suspect(crashes, crashes_forgiven, solo_crashes),
-                coalesce(expires_at < moment and checkpoint is null, false))::text, 2) end as job
+                coalesce(expires_at < moment and checkpoint is null, false))::text, 2) end) as job
     )
     select string_agg(job, ',') into jobs from started;
     return jobs;

@@ -157,7 +157,8 @@ begin
     return to_json(me.id is null or exists (select from jobkeep.chore)
         or exists (select from jobkeep.schedule where task = any(me.tasks) and next_at <= me.started_at)
         or exists (select from jobkeep.job
-            where state in ('ready', 'held', 'running') and queue = any(me.queues) and task = any(me.tasks))
+            where state in ('ready', 'held') and queue = any(me.queues) and task = any(me.tasks))
+        or exists (select from jobkeep.job where state = 'running' and queue = any(me.queues) and task = any(me.tasks))
         or exists (select from jobkeep.job
             where state = 'scheduled' and run_at <= now() and (queue = any(me.queues)) is true
                 and task = any(me.tasks)));

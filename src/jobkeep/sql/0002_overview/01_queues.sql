@@ -4,31 +4,33 @@
 create view jobkeep._live_worker as
 select * from jobkeep.worker where beat_at > now() - interval '10 seconds';
 
--- Each state and queue that has jobs, at one descent of the claim index apiece.
+-- Each state and queue that has jobs, at one descent of the claim index apiece. Running jobs are few.
 create function jobkeep._live_groups() returns table (state jobkeep.state, queue text) language sql stable as $$
     with recursive found as (
-        (select j.state, j.queue from jobkeep.job j order by j.state, j.queue limit 1)
+        (select j.state, j.queue from jobkeep.job j where j.state <> 'running' order by j.state, j.queue limit 1)
         union all
         select later.* from found, lateral (
-            select j.state, j.queue from jobkeep.job j where (j.state, j.queue) > (found.state, found.queue)
+            select j.state, j.queue from jobkeep.job j
+            where j.state <> 'running' and (j.state, j.queue) > (found.state, found.queue)
             order by j.state, j.queue limit 1) later
     )
-    select * from found
+    select * from found union select j.state, j.queue from jobkeep.job j where j.state = 'running'
 $$;
 
 -- How long the first jobs of each priority have been ready: the oldest may stand behind any backlog.
 create function jobkeep._ready_since(wanted jobkeep.state, queue_name text) returns timestamptz
 language sql stable as $$
-    with recursive ranks as (
-        (select rank from jobkeep.job where state = wanted and queue = queue_name order by rank desc limit 1)
+    with recursive line as not materialized (
+        select * from jobkeep.job where state = wanted and state <> 'running' and queue = queue_name
+    ), ranks as (
+        (select rank from line order by rank desc limit 1)
         union all
         select higher.rank from ranks, lateral (
-            select rank from jobkeep.job where state = wanted and queue = queue_name and rank < ranks.rank
-            order by rank desc limit 1) higher
+            select rank from line where rank < ranks.rank order by rank desc limit 1) higher
     )
     select min(since) from (select rank from ranks limit 100) r, lateral (
-        select greatest(scheduled_for, run_at, started_at) as since from jobkeep.job
-        where state = wanted and queue = queue_name and rank >= r.rank order by rank, id limit 50) heads
+        select greatest(scheduled_for, run_at, started_at) as since from line
+        where rank >= r.rank order by rank, id limit 50) heads
 $$;
 
 -- Counts are exact up to a cap for each state of a queue. Past it they come from 250 evenly spaced
@@ -63,11 +65,15 @@ begin
             select g.state, g.queue, counts.* from bounds g, lateral (
                 select task, run_at > now() is true as later, attempt > 0 and errors is not null as erred,
                     count(*) as jobs, min(greatest(scheduled_for, run_at, started_at)) as since
-                from (select * from jobkeep.job where state = g.state and queue = g.queue
-                    order by rank, id limit g.most) j
+                from (
+                    (select * from jobkeep.job where state = g.state and state <> 'running' and queue = g.queue
+                        order by rank, id limit g.most)
+                    union all
+                    select * from jobkeep.job where g.state = 'running' and state = 'running' and queue = g.queue) j
                 group by 1, 2, 3) counts
         ), deep as materialized (
-            select state, queue from seen join bounds using (state, queue) group by 1, 2, most having sum(jobs) >= most
+            select state, queue from seen join bounds using (state, queue) where state <> 'running'
+            group by 1, 2, most having sum(jobs) >= most
         ), merged as (
             select state, queue, task, erred, max(jobs) as jobs, min(since) as since,
                 state in ('ready', 'held') or (state = 'scheduled' and not later) as ready

@@ -73,10 +73,10 @@ begin
     elsif filters ?| '{id,bundle}' then
         narrow := jobkeep._job_condition(jsonb_strip_nulls(
             jsonb_build_object('id', filters->'id', 'bundle', filters->'bundle')));
-    elsif filters ?| '{state,queue,cause,retrying}' then
+    elsif filters ?| '{state,cause,retrying}' then
         narrow := format('state = any(%L) and %s',
             case when filters ?| '{cause,retrying}' then '{scheduled}' when state = 'ready' then '{ready,held,scheduled}'
-                else '{' || coalesce(state, 'waiting,scheduled,ready,held,running') || '}' end,
+                else '{' || state || '}' end,
             jobkeep._job_condition(jsonb_strip_nulls(jsonb_build_object('queue', filters->'queue'))));
     end if;
     if narrow is not null then
