@@ -1,6 +1,9 @@
+import contextlib
 import shutil
 import subprocess
 import sys
+import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -29,23 +32,60 @@ def test_without_the_schema_every_path_says_to_migrate(database_url):
                 call()
 
 
-def test_an_upgrade_under_busy_workers(app, tmp_path, monkeypatch):
-    @app.task
-    async def nothing(): ...
+def test_an_upgrade_under_busy_workers(app, tmp_path, monkeypatch, jobkeep_cluster, caplog):
+    ran, enough = [], threading.Event()
 
-    app.enqueue_many(nothing.prepare() for _ in range(10_000))
+    async def treadmill(name: str):
+        ran.append(jobkeep.current_job().id)
+        if not enough.is_set():
+            await app.tasks[name].aenqueue(name)
+
+    for name, limit in [("plain", None), ("limited", jobkeep.Limit(concurrency=5))]:
+        app.task(name=name, limit=limit, max_attempts=1)(treadmill)
+    shutil.copytree(migrations._FOLDER, tmp_path, dirs_exist_ok=True)
+    logged = jobkeep_cluster.log_file.stat().st_size
+    app.enqueue_many([task.prepare(name) for name, task in app.tasks.items()] * 50)
     with app.running(), app.running():
-        until(lambda: app.jobs.count(state="succeeded"))
-        shutil.copytree(migrations._FOLDER, tmp_path, dirs_exist_ok=True)
-        (tmp_path / "9999_later").mkdir()
-        (tmp_path / "9999_later/columns.sql").write_text(
-            "alter table jobkeep.history add later integer; alter table jobkeep.job add later integer;"
-        )
         monkeypatch.setattr(migrations, "_FOLDER", tmp_path)
-        with pytest.raises(jobkeep.MigrationNeeded, match="9999"):
-            app.work()
-        assert app.migrate() == [9999]
-        until(lambda: app.jobs.count(state="succeeded") == 10_000, timeout=60, every=0.2)
+        # Whichever order workers lock these in, one of the two upgrades has the opposite.
+        for version, tables in [(9998, ["history", "job", "worker"]), (9999, ["worker", "job", "history"])]:
+            (tmp_path / f"{version}_later").mkdir()
+            (tmp_path / f"{version}_later/columns.sql").write_text(
+                "".join(
+                    f"alter table jobkeep.{table} add later_{version} integer; select pg_sleep(0.05);"
+                    for table in tables
+                )
+            )
+            with pytest.raises(jobkeep.MigrationNeeded, match=str(version)):
+                app.work()
+            assert app.migrate() == [version]
+            more = len(ran) + 200
+            until(lambda more=more: len(ran) > more)
+        enough.set()
+        until(lambda: app.jobs.count(state=["ready", "running"]) == 0)
+    assert len(ran) == len(set(ran)) == app.jobs.count(state="succeeded") == app.jobs.count()
+    assert b"deadlock detected" not in jobkeep_cluster.log_file.read_bytes()[logged:]
+    assert "lost the database" not in caplog.text
+
+
+def test_an_upgrade_that_outlasts_the_lease_costs_no_worker_its_job(app, sql):
+    go = threading.Event()
+    waits = app.task(lambda: go.wait(60))
+    handles = [waits.enqueue() for _ in range(4)]
+    with contextlib.ExitStack() as workers:
+        for _ in handles:
+            workers.enter_context(app.running(concurrency=1, lease=3))
+        until(lambda: app.jobs.count(state="running") == 4)
+        sql.execute(
+            "update worker set started_at = started_at - interval '1 hour'"
+        )  # a new one judges nobody
+        with sql.transaction():
+            sql.execute("lock table worker")
+            time.sleep(4)
+        (now,) = sql.execute("select now()").fetchone()
+        until(lambda: sql.execute("select bool_and(beat_at > %s) from worker", [now]).fetchone()[0])
+        go.set()
+        assert [handle.wait(30).crashes for handle in handles] == [0] * 4
 
 
 @pytest.mark.parametrize("schema", ["My Queue-1.0", "select", "jobkeep", "größe"])

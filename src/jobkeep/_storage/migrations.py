@@ -67,6 +67,7 @@ def statements(schema: str) -> list[str]:
 
 def migrate(url: str, schema: str) -> list[int]:
     preamble, *steps = statements(schema)
+    has_met_workers = False
     with connect(url) as connection:
         while True:
             try:
@@ -78,10 +79,14 @@ def migrate(url: str, schema: str) -> list[int]:
                     }
                     # Give way to busy workers before their deadlock check would pick one of them.
                     connection.execute("set local lock_timeout = '500ms'")
+                    if has_met_workers and before:
+                        # Trips and heartbeats start at this table. Held there, they have no other lock.
+                        connection.execute(f'lock table "{schema}".worker')
                     for step in steps:
                         connection.execute(step)
                 return [version for version in versions() if version not in before]
             except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+                has_met_workers = True
                 connection.execute("select pg_sleep(0.5)")
             except psycopg.errors.FeatureNotSupported as error:
                 raise ConfigurationError(error.diag.message_primary) from None

@@ -182,7 +182,12 @@ begin
     if recovered is null then
         insert into jobkeep.recovery (noticed_at) values (moment) on conflict do nothing;
     end if;
-    if moment - me.started_at < interval '1.2 seconds' then
+    -- This beat waited for a lock, such as a migration's, and so did the others'.
+    if moment - statement_timestamp() > interval '2.5 seconds' then
+        update jobkeep.worker set beat_at = moment, recovered_at = moment
+        where id = (select id from jobkeep.worker where id = me.id for no key update skip locked);
+        return '[]';
+    elsif moment - me.started_at < interval '1.2 seconds' then
         return '[]';
     end if;
     for w in select * from jobkeep.worker where id <> me.id and moment - beat_at > least(lease, '2.5 seconds') loop
