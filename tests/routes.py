@@ -1,6 +1,7 @@
 """The ways into a test's cluster: as an ordinary role or as the superuser, through PgBouncer or past it."""
 
 import contextlib
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -72,13 +73,14 @@ def pgbouncer(program, url):
     command = [*until_told, program, "--quiet", *as_user, config]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as shell:
         try:
-            until(lambda: _answers(pooled(url)))
+            until(lambda: answers(pooled(url)))
             yield
         finally:
             shell.communicate(b"\n")
+            shutil.rmtree(folder)
 
 
-def _answers(url):
+def answers(url):
     try:
         psycopg.connect(url).close()
     except psycopg.OperationalError:

@@ -1,15 +1,17 @@
 import asyncio
+import contextlib
+import signal
 import time
 
 import psycopg
 import pytest
 from proxies import Proxy
-from routes import add_role
+from routes import ROLE, add_role, answers, pgbouncer, pooled
 from waits import until
 
 import jobkeep
 from jobkeep._embedded import temporary_cluster
-from jobkeep.worker import link
+from jobkeep.worker import link, scout
 
 TASKS = """
 @app.task(max_attempts=1)
@@ -57,14 +59,54 @@ def test_workers_outlive_a_restart(cluster, project, mode):
         tasks.open("go")
         until(lambda: tasks.notes("end"))
         time.sleep(2.5)  # longer than the lease
+        idle.send_signal(signal.SIGSTOP)
     finally:
         cluster.start()
+    unannounced = tasks.pid.enqueue()
+    idle.send_signal(signal.SIGCONT)
 
     assert (handle.result(30), handle.get().crashes, len(tasks.notes("start"))) == (busy.pid, 0, 1)
-    assert tasks.pid.enqueue().result(30) == idle.pid
+    assert unannounced.result(30) == idle.pid
     with psycopg.connect(cluster.url, autocommit=True) as sql:
         sessions = f"select count(*) from pg_locks where classid = '{tasks.app.schema}.worker'::regclass"
         until(lambda: sql.execute(sessions).fetchone()[0] == 2)
+
+
+def test_a_worker_listens_again_after_a_restart(app, cluster, monkeypatch, caplog):
+    monkeypatch.setattr(scout, "POLL_SECONDS", 600)
+    one = app.task(lambda: 1)
+    with app.running():
+        cluster.restart()
+        until(lambda: "the database is back" in caplog.text)
+        for _ in range(2):
+            with app.connect() as connection:
+                connection.execute(f"update {app.schema}.queue set notify_until = 'infinity'")
+            assert one.enqueue().result(30) == 1
+
+
+@pytest.mark.parametrize("what", ["the server", "the pooler"])
+def test_workers_behind_pgbouncer_outlive_a_restart(app, cluster, project, program, what):
+    def pooler():
+        return pgbouncer(program("pgbouncer"), app.url)
+
+    tasks = project(TASKS, pooled(app.url))
+    with contextlib.ExitStack() as running:
+        running.enter_context(pooler())
+        busy, idle = tasks.worker(queues=["default"], lease=2), tasks.worker(queues=["other"], lease=2)
+        handle = tasks.waits.enqueue()
+        until(tasks.notes)
+        tasks.pid.enqueue().result(30)
+
+        cluster.stop("immediate") if what == "the server" else running.close()
+        try:
+            tasks.open("go")
+            time.sleep(2.5)  # longer than the lease
+        finally:
+            cluster.start() if what == "the server" else running.enter_context(pooler())
+        until(lambda: answers(pooled(app.url)))
+
+        assert (handle.result(30), handle.get().crashes, len(tasks.notes("start"))) == (busy.pid, 0, 1)
+        assert tasks.pid.enqueue().result(30) == idle.pid
 
 
 def test_a_silent_link_is_noticed(app, proxy, caplog, monkeypatch):
@@ -131,6 +173,33 @@ def test_connections_that_turn_read_only_are_discarded(app, superuser):
             switch("off")
         until(lambda: not refuses())
         assert one.enqueue().result(30) == 1
+
+
+def test_work_resumes_on_new_connections_while_the_old_stay_read_only(app, superuser):
+    def sessions():
+        return {
+            pid for (pid,) in superuser.execute("select pid from pg_stat_activity where usename = %s", [ROLE])
+        }
+
+    def turn_read_only():
+        superuser.execute(f"alter role {ROLE} set default_transaction_read_only = off")  # for new sessions
+        superuser.execute("alter system set default_transaction_read_only = on")
+        superuser.execute("select pg_reload_conf()")
+
+    superuser.execute("set default_transaction_read_only = off")
+    one = app.task(lambda: 1)
+    with app.running():
+        one.enqueue().result(30)
+        until(lambda: len(sessions()) >= 3)  # for trips, for the heartbeat, and this thread's
+        old = sessions()
+        try:
+            turn_read_only()
+            until(lambda: one.enqueue().result(30) == 1 and not old & sessions())
+            assert one.enqueue().result(30) == 1
+        finally:
+            superuser.execute("alter system reset default_transaction_read_only")
+            superuser.execute("select pg_reload_conf()")
+            superuser.execute(f"alter role {ROLE} reset all")
 
 
 def test_a_server_whose_default_isolation_is_serializable(app):

@@ -93,6 +93,19 @@ def test_a_job_is_recovered_though_its_dead_workers_record_was_deleted(project, 
     assert handle.result(30) == successor.pid
 
 
+def test_a_job_is_recovered_by_a_worker_with_the_dead_ones_host_and_pid(project, sql):
+    """As when a container restarts."""
+    tasks = project(TASKS)
+    handle = tasks.waits.enqueue()
+    doomed = tasks.worker(lease=2)
+    until(tasks.notes)
+    os.killpg(doomed.pid, signal.SIGKILL)
+    sql.execute("update worker set pid = %s", [os.getpid()])
+    tasks.open("go")
+    with tasks.app.running():
+        assert (handle.result(30), handle.get().crashes) == (os.getpid(), 1)
+
+
 def test_a_live_worker_whose_record_was_deleted_keeps_its_job(project, sql):
     tasks = project(TASKS)
     handle = tasks.waits.enqueue()

@@ -25,6 +25,13 @@ def blocks():
     note("start")
     wait_for("go")
 
+@app.task(max_attempts=1)
+def keeps_writing():
+    note("start")
+    while not is_open(f"go {os.getpid()}"):
+        note("write")
+        time.sleep(0.01)
+
 @app.task(max_attempts=1, process=True)
 def computes():
     note("start")
@@ -57,6 +64,23 @@ def test_sigterm_lets_jobs_finish_and_hands_the_rest_back(project, how):
     until(lambda: tasks.app.jobs.count(state="running") == 0)
     jobs = [handle.get() for handle in [*rest, unclaimed]]
     assert [(job.state, job.attempt, job.crashes, job.errors) for job in jobs] == [("ready", 0, 0, [])] * 5
+
+
+def test_a_sync_job_past_the_deadline_restarts_only_once_its_worker_has_exited(project, sql):
+    tasks = project(TASKS)
+    handle = tasks.keeps_writing.enqueue()
+    old = tasks.worker(grace=0.1)
+    until(tasks.notes)
+    new = tasks.worker()
+    tasks.open(f"go {new.pid}")
+    until(lambda: sql.execute("select from worker").rowcount == 2)
+    old.terminate()
+
+    assert old.wait(30) == 0
+    job = handle.wait(30)
+    assert (job.state, job.attempt, job.crashes) == ("succeeded", 1, 0)
+    *earlier, restart = tasks.notes()
+    assert ({note["pid"] for note in earlier}, restart["pid"]) == ({old.pid}, new.pid)
 
 
 def test_a_thread_that_outlasts_the_grace_keeps_its_claim(app, sql):

@@ -9,7 +9,6 @@ from waits import until
 
 import jobkeep
 from jobkeep import current_job
-from jobkeep._task import backoff
 
 
 def test_higher_priority_first_then_oldest(app):
@@ -111,7 +110,7 @@ def test_a_broken_retry_function_costs_no_job(app):
     assert (handle.get().attempt, handle.get().error.type, handle.get().state.final) == (1, "OSError", False)
 
 
-def test_snoozes_use_no_attempts_and_backoff_is_capped(app):
+def test_snoozes_use_no_attempts(app):
     runs = 0
 
     @app.task(max_attempts=1)
@@ -124,7 +123,6 @@ def test_snoozes_use_no_attempts_and_backoff_is_capped(app):
     app.work(until_idle=True)
     job = handle.get()
     assert (runs, job.state, job.attempt, len(job.errors)) == (2001, "failed", 1, 1)
-    assert 1800 <= backoff(2000) <= 3600
 
 
 def test_fail_is_not_retried(app):
@@ -143,15 +141,33 @@ def test_fail_is_not_retried(app):
     )
 
 
-def test_a_counter_at_its_maximum_blocks_nobody(app, sql):
+@pytest.mark.parametrize(
+    "wear",
+    [
+        "attempt = 2147483647",
+        "attempt = 3, max_attempts = 3",
+        "max_attempts = 1, crashes = 2147483647",
+        "max_attempts = 1, crashes = 2147483647, solo_crashes = 2147483647",
+    ],
+)
+def test_a_counter_at_its_maximum_blocks_nobody(app, sql, wear):
     @app.task
     def fails():
         raise ValueError
 
-    worn, fresh = fails.enqueue(), fails.enqueue()
-    sql.execute("update job set attempt = 2147483647 where id = %s", [worn.id])
+    worn, fresh = fails.enqueue(), app.task(lambda: 1).enqueue()
+    sql.execute(f"update job set {wear} where id = %s", [worn.id])
     app.work(until_idle=True)
-    assert (worn.get().state, fresh.get().attempt) == ("failed", 1)
+    assert (worn.get().state, fresh.get().state) == ("failed", "succeeded")
+
+
+def test_attempt_2000_is_retried_within_an_hour(app, sql):
+    handle = app.task(max_attempts=5000)(lambda: 1 / 0).enqueue()
+    sql.execute("update job set attempt = 1999")
+    app.work(until_idle=True)
+    job = handle.get()
+    assert (job.state, job.attempt) == ("scheduled", 2000)
+    assert 1800 <= (job.run_at - job.error.at).total_seconds() <= 3601
 
 
 class Unprintable(Exception):
@@ -389,6 +405,17 @@ def test_no_notification_is_sent_unless_a_worker_has_room(app, sql):
         until(lambda: sql.execute("select bool_and(notify_until > now()) from queue").fetchone()[0])
         takes.enqueue("x" * 100_000)
         assert [note.payload for note in sql.notifies(timeout=10, stop_after=1)] == ["default"]
+
+
+@pytest.mark.parametrize("how", ["alike", "unique"])
+def test_10_000_jobs_at_once_notify_each_queue_by_its_name_alone(app, sql, how):
+    queues = [f"{n:03}".ljust(100, "q") for n in range(100)]
+    sql.execute("insert into queue (name, notify_until) select unnest(%s::text[]), 'infinity'", [queues])
+    sql.execute(f"listen {sql.execute('select _channel()').fetchone()[0]}")
+    task = app.task(unique=how == "unique")(lambda n: None)
+    senders = [task.using(queue=queue) for queue in queues]
+    app.enqueue_many(senders[n // 100].prepare(n) for n in range(10_000))
+    assert sorted(note.payload for note in sql.notifies(timeout=10, stop_after=100)) == queues
 
 
 def test_snoozes_from_a_task_group_are_no_error(app):

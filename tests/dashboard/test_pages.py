@@ -179,7 +179,7 @@ def test_a_large_queue_is_browsed_without_reading_it_all_or_stalling_workers(app
     """benchmarks/dashboard.py times the same at 6 million jobs."""
     add_stopped(sql, 1, task="'rare'", queue="'rare'")
     add_stopped(sql, 20, "'failed'", error="'old'")
-    add_stopped(sql, 120_000, at="now() - interval '2 days'")
+    add_stopped(sql, 2_000_000, at="now() - interval '2 days'")
     add_ready(sql, 80_000, queue="'backlog'")
 
     overview = Overview(app)

@@ -114,6 +114,7 @@ def test_a_transaction_that_adds_members_holds_only_the_bundles_end(
         assert not app.bundles.get(bundle).finished
         connection.commit() if commits else connection.rollback()
         assert reported(app, bundle)["results"] == ([1, 2] if commits else [1])
+    assert app.jobs.count(task="report") == 1
 
 
 def test_a_repeatable_read_caller_joins_a_bundle_that_moved_on_since_its_snapshot(
@@ -273,15 +274,17 @@ def test_lists_filter_and_page_and_actions_need_a_filter(app, echo):
 
 
 def test_pruning_spares_what_then_needs_until_it_has_succeeded(app, echo, drain, sql):
-    @app.task(retry=3600)
+    @app.task(retry=3600, queue="reports")
     def report():
         if current_job().attempt == 1:
             raise ValueError
         return list(app.bundles.get(current_job().bundle).results())
 
     bundle = app.enqueue_bundle("kept", map(echo.prepare, range(3)), then=report.prepare())
+    drain(queues=["default"])
+    assert (app.jobs.count(task=report, state="ready"), app.jobs.prune(0)) == (1, 0)
     drain()
-    assert app.jobs.prune(0) == 0
+    assert (app.jobs.count(task=report, state="scheduled"), app.jobs.prune(0)) == (1, 0)
     app.jobs.retry(task=report)
     drain()
     assert reported(app, bundle) == [0, 1, 2]

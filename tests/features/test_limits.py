@@ -7,6 +7,7 @@ import uuid
 from decimal import Decimal
 
 import pytest
+from effort import measured
 from waits import until
 
 import jobkeep
@@ -116,22 +117,28 @@ def test_a_job_enqueued_just_as_the_holder_ends_always_starts(app, workers):
             call.enqueue(1).result(10)
 
 
-def test_one_tenants_backlog_does_not_delay_another(app, workers, sql):
-    release = threading.Event()
-
-    @app.task(limit=Limit(concurrency=1, by="tenant"))
+def test_one_tenants_backlog_does_not_delay_another(app, sql):
     def call(tenant: str):
         return tenant == "small" or release.wait(60)
 
-    app.enqueue_many([call.prepare("big")] * 100_000)
-    with workers():
-        try:
-            assert call.enqueue("small").result(30)
-            assert (app.jobs.count(state="running"), app.jobs.count(state="succeeded")) == (1, 1)
-            assert sql.execute("select count(*) from gate").fetchone() == (1,)
-        finally:
-            app.queues.pause("default")
-            release.set()
+    def declared(on):
+        return on.task(limit=Limit(concurrency=1, by="tenant"))(call)
+
+    release = threading.Event()
+    with measured(app, sql) as backlog:
+        backlog.app.enqueue_many([declared(backlog.app).prepare("big")] * 100_000)
+    with measured(app, sql) as effort:
+        task = declared(effort.app)
+        with effort.app.running():
+            try:
+                until(lambda: sql.execute("select from job where state = 'running'").rowcount)
+                assert task.enqueue("small").result(30)
+                assert sql.execute("select count(*) from gate").fetchone() == (1,)
+            finally:
+                app.queues.pause("default")
+                release.set()
+    assert effort.pages < sql.execute("select pg_relation_size('job') / 8192").fetchone()[0]
+    assert app.jobs.count(state="succeeded") == 2
 
 
 def test_tenants_take_turns_when_the_worker_is_the_bottleneck(app, watch, drain):

@@ -91,6 +91,34 @@ def test_shutdown_redoes_nothing_and_a_kill_only_what_was_unsaved(app, project, 
     assert {note["attempt"] for note in tasks.notes()} == {1}
 
 
+def test_a_frozen_workers_late_cursor_is_not_saved(project, sql):
+    tasks = project("""
+        from jobkeep import sources
+
+        @app.task
+        def count():
+            for n in jobkeep.each(sources.times(3)):
+                note("item", n=n)
+                wait_for(f"{n} {os.getpid()}")
+    """)
+    handle = tasks.count.enqueue()
+    frozen = tasks.worker(lease=1)
+    until(tasks.notes)
+    os.killpg(frozen.pid, signal.SIGSTOP)
+    successor = tasks.worker()
+    until(lambda: len(tasks.notes()) == 2)
+
+    tasks.open(f"0 {frozen.pid}")
+    os.killpg(frozen.pid, signal.SIGCONT)
+    tasks.open(f"1 {frozen.pid}")
+    frozen.terminate()
+    frozen.wait(30)
+    assert sql.execute("select state, checkpoint from job").fetchone() == ("running", None)
+    for n in range(3):
+        tasks.open(f"{n} {successor.pid}")
+    handle.result(30)
+
+
 @pytest.fixture
 def bank(sql):
     sql.execute("""
