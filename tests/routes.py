@@ -12,6 +12,7 @@ from waits import until
 from jobkeep._embedded.account import server_account
 
 ROLE = "ordinary"
+POOL_SIZE = 20
 _POOLER = "/pgbouncer"  # its socket is in this folder, inside that of the server's
 
 _CONFIG = """\
@@ -24,7 +25,7 @@ auth_type = trust
 auth_user = postgres
 auth_file = {host}{pooler}/users
 pool_mode = transaction
-default_pool_size = 20
+default_pool_size = {size}
 max_client_conn = 500
 ; A client's next transaction gets another server session, so nothing works by luck.
 server_round_robin = 1
@@ -66,7 +67,7 @@ def pgbouncer(program, url):
     account.own(folder)
     (folder / "users").write_text('"postgres" ""\n')
     config = folder / "pgbouncer.ini"
-    config.write_text(_CONFIG.format(**server, pooler=_POOLER))
+    config.write_text(_CONFIG.format(**server, pooler=_POOLER, size=POOL_SIZE))
     as_user = ["--user", account.name.split()[-1]] if account.borrowed else []
     # The pipe closes even if pytest is killed.
     until_told = ["sh", "-c", '"$@" & read -r _; kill -9 $!; wait', "sh"]
@@ -82,7 +83,8 @@ def pgbouncer(program, url):
 
 def answers(url):
     try:
-        psycopg.connect(url).close()
+        with psycopg.connect(url) as connection:
+            connection.execute("select 1")
     except psycopg.OperationalError:
         return False
     return True

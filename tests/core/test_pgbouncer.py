@@ -1,9 +1,15 @@
 """Always behind PgBouncer in transaction mode. `--behind-pgbouncer` puts the other tests there too."""
 
+import contextlib
+
+import psycopg
 import pytest
+from routes import POOL_SIZE
 from waits import until
 
+import jobkeep
 from jobkeep import extract
+from jobkeep._storage import session
 
 TASKS = """
 @app.task
@@ -53,3 +59,12 @@ def test_an_extraction_leaves_no_job_behind(app, tmp_path):
     (tmp_path / "a.txt").write_text("text")
     assert extract.run(app, tmp_path).extracted == 1
     assert app.jobs.count(state="succeeded") == app.jobs.count() == 2
+
+
+def test_a_pooler_with_no_session_to_give_is_named_as_silent(pooled_url, monkeypatch):
+    monkeypatch.setattr(session, "_SETUP_SECONDS", 0.2)
+    with contextlib.ExitStack() as stack, jobkeep.App(pooled_url) as app:
+        for _ in range(POOL_SIZE):
+            stack.enter_context(psycopg.connect(pooled_url)).execute("select 1")
+        with pytest.raises(jobkeep.DatabaseUnavailable, match="database: the server stopped answering"):
+            app.jobs.count()

@@ -212,3 +212,4 @@ def test_a_large_queue_is_browsed_without_reading_it_all_or_stalling_workers(app
             ids += listed(page := web.get(address))
             address = link(page, "data-continue")
         assert ids == [1]
+    sql.execute("truncate history")  # or autovacuum would be at it during later tests

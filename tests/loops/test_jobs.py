@@ -108,9 +108,9 @@ def test_a_frozen_workers_late_cursor_is_not_saved(project, sql):
     successor = tasks.worker()
     until(lambda: len(tasks.notes()) == 2)
 
-    tasks.open(f"0 {frozen.pid}")
+    for n in range(3):
+        tasks.open(f"{n} {frozen.pid}")
     os.killpg(frozen.pid, signal.SIGCONT)
-    tasks.open(f"1 {frozen.pid}")
     frozen.terminate()
     frozen.wait(30)
     assert sql.execute("select state, checkpoint from job").fetchone() == ("running", None)

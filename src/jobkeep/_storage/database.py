@@ -16,7 +16,7 @@ from jobkeep._errors import DatabaseUnavailable, OutcomeUnknown
 from jobkeep._forks import keep_from_children
 from jobkeep._storage.call import Call
 from jobkeep._storage.drivers import acall_on, call_on
-from jobkeep._storage.session import NotSent, Session
+from jobkeep._storage.session import NotSent, Session, reason_of
 from jobkeep._storage.shared_trips import SharedTrips
 from jobkeep._storage.waiting import Steps, adrive, drive
 
@@ -87,7 +87,7 @@ class Database:
                 reconnects += 1
                 if reconnects > 1:
                     raise DatabaseUnavailable(
-                        f"cannot use the database: {error.__cause__ or error}"
+                        f"cannot use the database: {reason_of(error.__cause__ or error)}"
                     ) from error
             except psycopg.Error as error:
                 first_conflict = first_conflict or time.monotonic()

@@ -47,6 +47,11 @@ def explain_missing_schema(error: Exception, schema: str) -> None:
         ) from error
 
 
+def reason_of(error: BaseException) -> str:
+    """On one line. A timeout has no text of its own."""
+    return " ".join(str(error).split()) or "the server stopped answering"
+
+
 def connect(url: str) -> psycopg.Connection[Any]:
     settings: dict[str, Any] = connection_settings(url)
     if url in _last_answered:
@@ -54,7 +59,7 @@ def connect(url: str) -> psycopg.Connection[Any]:
     try:
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
     except psycopg.OperationalError as error:
-        raise DatabaseUnavailable(f"cannot reach the database: {' '.join(str(error).split())}") from None
+        raise DatabaseUnavailable(f"cannot reach the database: {reason_of(error)}") from None
     _last_answered[url] = connection.info.host, connection.info.port
     return connection
 
@@ -82,7 +87,9 @@ class Session:
         try:
             yield from session._set_up()
         except OutcomeUnknown as error:
-            raise DatabaseUnavailable(f"cannot reach the database: {error.__cause__}") from None
+            raise DatabaseUnavailable(
+                f"cannot reach the database: {reason_of(error.__cause__ or error)}"
+            ) from None
         return session
 
     def _set_up(self) -> Steps[None]:
@@ -198,9 +205,8 @@ class Session:
 
     def _lost(self, cause: Exception) -> OutcomeUnknown:
         self.close()
-        reason = " ".join(str(cause).split()) or "the server stopped answering"
         return OutcomeUnknown(
-            f"the connection was lost, and the last call may or may not have committed: {reason}"
+            f"the connection was lost, and the last call may or may not have committed: {reason_of(cause)}"
         )
 
     def is_stale(self) -> bool:

@@ -249,6 +249,7 @@ create table jobkeep.gate_arrival (task text collate "C" not null, gate uuid not
 create index on jobkeep.gate_arrival (task, head);
 
 -- With no primary key, PostgreSQL would refuse deletes in a database that publishes all its tables.
+alter table jobkeep.sighting replica identity full;
 alter table jobkeep.bundle_tally replica identity full;
 alter table jobkeep.limit_use replica identity full;
 alter table jobkeep.gate_arrival replica identity full;
