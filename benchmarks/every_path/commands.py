@@ -1,0 +1,69 @@
+"""Rows for the commands. Each figure is a whole process, with Python's start."""
+
+import re
+from collections.abc import Callable, Iterator
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+from every_path.calls import JOBS, bundle_of, failed_jobs, idle_jobs
+from every_path.rows import SYNC, Row
+from every_path.scene import Scene
+
+_QUICK = (
+    *("completion bash", "migrate", "enqueue idle {}", "jobs", "jobs --state=failed", "failures", "bundles"),
+    *("queues", "queues pause idle", "queues resume idle", "workers", "schedules", "doctor", "health"),
+    "worker every_path.tasks:app --queue=empty --until-idle",
+)
+
+
+def _command(words: str, more: Callable[[Scene, int], list[object]] | None = None, size: tuple = ()) -> Row:
+    def play(scene: Scene, n: int) -> None:
+        scene.command(*words.split(), *(more(scene, n) if more else []))
+        scene.await_idle()
+
+    return Row(f"jobkeep {words}", play, *size, ways=SYNC)
+
+
+def _server(command: str) -> Row:
+    def play(scene: Scene, _: int) -> None:
+        opener = build_opener(ProxyHandler({}), HTTPCookieProcessor)
+        with scene.stopwatch(), scene.serving(command, "--port=0") as process:
+            link = next(filter(None, (re.search(r"http://\S+", line) for line in process.stdout)))
+            with opener.open(link[0]) as page:
+                assert b"stock" in page.read()
+
+    return Row(f"jobkeep {command}, for one page", play, ways=SYNC)
+
+
+def _db(scene: Scene, _: int) -> None:
+    try:
+        scene.command("db", "start")
+        took = scene.took
+    finally:
+        scene.command("db", "delete", "--yes")
+    scene.took = took
+
+
+def _by_origin(stage: Callable[[Scene, int], str]) -> Callable[[Scene, int], list[object]]:
+    return lambda scene, n: ["--origin", stage(scene, n)]
+
+
+def _by_bundle(task: str) -> Callable[[Scene, int], list[object]]:
+    return lambda scene, n: [bundle_of(scene, n, task).id]
+
+
+def rows() -> Iterator[Row]:
+    for words in _QUICK:
+        yield _command(words)
+    yield _command("jobs show", lambda scene, _: [scene.done.id])
+    yield _command("jobs count", _by_origin(idle_jobs), JOBS)
+    yield _command("jobs cancel", _by_origin(idle_jobs), JOBS)
+    yield _command("jobs retry", _by_origin(failed_jobs), JOBS)
+    yield _command("jobs delete", _by_origin(idle_jobs), JOBS)
+    yield _command("bundles show", lambda scene, _: [scene.bundle.id])
+    yield _command("bundles cancel", _by_bundle("idle"), JOBS)
+    yield _command("bundles retry", _by_bundle("fail"), JOBS)
+    yield _command("bundles delete --yes", _by_bundle("echo"), JOBS)
+    yield _server("dashboard")
+    yield _server("metrics")
+    yield Row("jobkeep db start, the first time", _db, ways=SYNC)
+    yield _command("demo")

@@ -1,0 +1,154 @@
+"""A stocked database with workers, and the stopwatch that rows use."""
+
+import asyncio
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+import jobkeep
+from every_path.tasks import app, idle
+from jobkeep._embedded import temporary_cluster
+from jobkeep._storage.call import run
+from jobkeep._storage.pruning import extend_catalog
+
+STOCK = 20_000
+_JOBKEEP = str(Path(sys.executable).with_name("jobkeep"))
+_PATIENCE = 300
+
+
+class Scene:
+    def __init__(self, cleanup: ExitStack, stock: int) -> None:
+        self.app, self.stock = app, stock
+        self.way, self.took = "sync", 0.0
+        self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        app.configure(cleanup.enter_context(temporary_cluster()).url)
+        cleanup.enter_context(app).migrate()
+        self.sql = cleanup.enter_context(app.connect())
+        self.runner = cleanup.enter_context(asyncio.Runner(loop_factory=uvloop.new_event_loop))
+        self._environment = {
+            **os.environ,
+            "JOBKEEP_DATABASE_URL": app.url,
+            "PYTHONPATH": str(Path(__file__).parents[1]),
+        }
+        self._names = (f"name-{number}" for number in itertools.count())
+        self._workers = cleanup.enter_context(ExitStack())
+        self._crew = (0, 0)
+        self._fill()
+
+    def _fill(self) -> None:
+        """As many finished jobs as ready ones, a hundredth as many failed, and some bundles."""
+        self.use_workers()
+        self.done = self.finished(self.stock)[0]
+        self.finished(max(self.stock // 100, 1), "fail")
+        app.enqueue_many(map(idle.using(queue="stock").prepare, range(self.stock)))
+        for _ in range(max(self.stock // 100, 1)):
+            self.bundle = app.enqueue_bundle("stock", []).wait(_PATIENCE)
+        self.sql.execute("vacuum analyze")
+
+    def tidy(self) -> None:
+        """Remove the jobs that a row left, and do what workers and autovacuum would within a minute."""
+        if app.jobs.delete(queue="idle"):
+            self.sql.execute("vacuum analyze jobkeep.job")
+        for _ in range(2):
+            run(app.backend, extend_catalog())
+
+    def name(self) -> str:
+        return next(self._names)
+
+    def task(self, name: str) -> Any:
+        return app.tasks[name if "." in name else f"{self.way}.{name}"]
+
+    def finished(self, count: int, task: str = "echo", **options: Any) -> list[jobkeep.Handle]:
+        handles = app.enqueue_many(map(self.task(task).using(**options).prepare, range(count)))
+        self.await_idle()
+        return handles
+
+    def await_idle(self) -> None:
+        self.until(lambda: not app.jobs.list(queue="default", state=["ready", "running", "waiting"], limit=1))
+
+    def until(self, condition: Callable[[], object]) -> None:
+        began = time.monotonic()
+        while not condition():
+            if (waited := time.monotonic() - began) > _PATIENCE:
+                raise TimeoutError("the workers did not finish")
+            time.sleep(0.02 + waited / 10)
+
+    def use_workers(self, processes: int = 1, concurrency: int = 100) -> bool:
+        """True if they are new."""
+        if self._crew == (processes, concurrency):
+            return False
+        self._workers.close()
+        self._crew = processes, concurrency
+        options = ["--queue=default", f"--processes={processes}", f"--concurrency={concurrency}"]
+        self._workers.enter_context(self.serving("worker", "every_path.tasks:app", *options))
+        self.until(lambda: self.sql.execute("select count(*) from jobkeep.worker").fetchone()[0] == processes)
+        return True
+
+    @contextmanager
+    def serving(self, *arguments: str) -> Iterator[subprocess.Popen]:
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+        with subprocess.Popen([_JOBKEEP, *arguments], env=self._environment, **streams) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+    @contextmanager
+    def stopwatch(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.took = time.perf_counter() - began
+
+    def call(self, owner: object, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Time a method or its async twin."""
+        if self.way == "sync":
+            with self.stopwatch():
+                return getattr(owner, method)(*args, **kwargs)
+
+        async def twin() -> Any:
+            with self.stopwatch():
+                return await getattr(owner, "await_" if method == "wait" else f"a{method}")(*args, **kwargs)
+
+        return self.runner.run(twin())
+
+    def command(self, *arguments: object) -> str:
+        """Time a whole process."""
+        with self.stopwatch():
+            ended = subprocess.run(
+                [_JOBKEEP, *map(str, arguments)],
+                env=self._environment,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+            )
+        # `doctor` is right to complain of the queues that no worker takes.
+        if ended.returncode and arguments[0] != "doctor":
+            raise RuntimeError(f"jobkeep {arguments[0]} failed: {ended.stderr}")
+        return ended.stdout
+
+    def drain(self, enqueue: Callable[[], Iterable[jobkeep.Handle]], state: str = "succeeded") -> jobkeep.Job:
+        """Time running workers on a backlog, from its release to its last outcome. Gives the last job."""
+        app.queues.pause("default")
+        ids = [handle.id for handle in enqueue()]
+        (began,) = self.sql.execute("select clock_timestamp()").fetchone()
+        app.queues.resume("default")
+        app.jobs.handle(ids[-1]).wait(_PATIENCE)
+        self.await_idle()
+        count, ended = self.sql.execute(
+            "select count(*), max(finished_at) from jobkeep.jobs"
+            " where id between %s and %s and queue = 'default' and state = %s",
+            [ids[0], ids[-1], state],
+        ).fetchone()
+        assert count >= len(ids), f"{count} of {len(ids)} jobs are {state}"
+        self.took = (ended - began).total_seconds()
+        return app.jobs.get(ids[-1])
