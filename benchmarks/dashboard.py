@@ -105,7 +105,7 @@ class Browser:
         while (began := time.monotonic()) < end:
             soon = 'data-refresh="soon"' in self.get("")
             took = time.monotonic() - began
-            pause = 0.3 + 5 * took if soon else min(max(2, 60 * took), 15)
+            pause = 0.3 + 5 * took if soon else min(max(2, 120 * took), 15)
             time.sleep(max(min(pause, end - time.monotonic()), 0))
 
 
@@ -207,19 +207,23 @@ def drain(
 
 def time_worker(url: str, connection: psycopg.Connection[Any], browser: Browser, seconds: float) -> None:
     with jobkeep.App(url) as app:
-        rounds = [drain(app, connection, page, seconds) for page in (None, browser, browser, None)]
-    closed, opened = (rounds[0][0], rounds[3][0]), (rounds[1][0], rounds[2][0])
+        # Rounds differ by more than the cost looked for, so there are many, ordered to even out drift.
+        pages = (None, browser, browser, None) * (4 if seconds >= 1 else 1)
+        rounds = [(page, *drain(app, connection, page, seconds)) for page in pages]
+    closed = [rate for page, rate, _ in rounds if page is None]
+    opened = [rate for page, rate, _ in rounds if page is not None]
+    cpu_share = statistics.mean(share for page, _, share in rounds if page is not None)
     costs = {
         "rate lost": 1 - sum(opened) / sum(closed),
-        "the dashboard's CPU time against the worker's, PostgreSQL's included": (rounds[1][1] + rounds[2][1])
-        / 2,
+        "the dashboard's CPU time against the worker's, PostgreSQL's included": cpu_share,
     }
     print("| with the overview open | measured | target | |\n|---|--:|--:|---|")
     for name, cost in costs.items():
         print(f"| {name} | {cost:.1%} | {TARGET_COST:.0%} | {'met' if cost < TARGET_COST else 'missed'} |")
     print(
-        f"\nOne worker at concurrency 100, for {seconds} s a round. Jobs a second: {closed[0]:,.0f} and "
-        f"{closed[1]:,.0f} with the dashboard closed, {opened[0]:,.0f} and {opened[1]:,.0f} with it open."
+        f"\nOne worker at concurrency 100, for {seconds} s a round. Jobs a second: {min(closed):,.0f} to "
+        f"{max(closed):,.0f} with the dashboard closed, "
+        f"{min(opened):,.0f} to {max(opened):,.0f} with it open."
     )
 
 

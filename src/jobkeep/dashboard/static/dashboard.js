@@ -86,7 +86,7 @@ async function refresh(forced) {
 
 // A page that is slow to make is asked for less often, so that it stays a small part of the database's work.
 function goOn(milliseconds) {
-  const pause = { live: Math.min(Math.max(2000, 60 * milliseconds), 15000), soon: 300 + 5 * milliseconds };
+  const pause = { live: Math.min(Math.max(2000, 120 * milliseconds), 15000), soon: 300 + 5 * milliseconds };
   if (main.dataset.refresh) timer = setTimeout(refresh, pause[main.dataset.refresh]);
   else searchOn(latest);
 }
