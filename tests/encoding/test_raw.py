@@ -94,7 +94,7 @@ def test_numbers_are_refused_exactly_when_postgresql_refuses_them(database_url):
         *("1e" + "0" * 30 + "1", "9" * 131_072, "9" * 131_073, "0." + "1" * 16_383, "0." + "1" * 16_384),
         *("0." + "1" * 15_384 + "e-999", "0." + "1" * 15_385 + "e-999"),
     ]
-    with psycopg.connect(database_url, autocommit=True) as connection:
+    with psycopg.connect(database_url, autocommit=True, prepare_threshold=None) as connection:
         for number in numbers:
             payload = f'{{"a":[{number}]}}'
             try:

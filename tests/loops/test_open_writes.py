@@ -19,7 +19,7 @@ BUMP = "update thing set n = n + 1 where id = %s"
 @pytest.fixture
 def url(app, sql):
     sql.execute("create table thing as select id, 0 as n from generate_series(1, 10) id")
-    return psycopg.conninfo.make_conninfo(app.url, options=f"-c search_path={app.schema}")
+    return psycopg.conninfo.make_conninfo(direct(app.url), options=f"-c search_path={app.schema}")
 
 
 def things(conn):
