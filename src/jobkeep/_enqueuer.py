@@ -108,8 +108,7 @@ class Enqueuer:
                 lines.append(then.payload)
             if members:
                 call = enqueue_call(members, connection, origin)
-                call.request.pop("single", None)
-                request["plain" if call.function == "_enqueue_plain" else "members"] = call.request
+                request["members" if call.function == "_enqueue" else "plain"] = call.request
                 lines.append(call.payload or b"")
             answer = _decode(
                 (yield Call("_enqueue_bundle", request, b"\n".join(lines), connection=connection))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("jobkeep")
 _POLL_SECONDS = 0.1
+_PAGE = 20  # jobs read at once; each may be large
 
 
 class Listener:
@@ -86,12 +87,21 @@ class Listeners:
         if not stopped:
             return
         writers = set(run(app.backend, ask("_writers"))) if isinstance(app.backend, Database) else set()
+        due = []
         for listener in waiting:
-            if listener.target not in stopped:
+            if listener.target in stopped:
+                listener.writers = writers if listener.writers is None else writers & listener.writers
+                due.append(listener)
+            else:
                 listener.writers = set()
-                continue
-            listener.writers = writers if listener.writers is None else writers & listener.writers
-            found = app.jobs.get(listener.target) or app.bundles.get(listener.target)
+        for start in range(0, len(due), _PAGE):
+            self._call_back(due[start : start + _PAGE])
+
+    def _call_back(self, listeners: list[Listener]) -> None:
+        ids = [listener.target for listener in listeners]
+        jobs = {job.id: job for job in self._app.jobs.list(id=ids, limit=len(ids))}
+        for listener in listeners:
+            found = jobs.get(listener.target) or self._app.bundles.get(listener.target)
             # One that is missing may not be committed yet, and a retry may have started one again.
             has_stopped = not listener.writers if found is None else found.finished_at is not None
             if has_stopped and self.remove(listener):

@@ -103,11 +103,10 @@ def enqueue_call(jobs: Sequence[Prepared], connection: object = None, origin: st
         request = {"task": options.task, "queue": options.queue, "priority": options.priority}
         if origin := options.origin or origin:
             request["origin"] = origin
-        if len(jobs) == 1:
-            request["single"] = True
         # Nothing makes this insert wait, so a long silence means that the link is gone.
         timeout = _SILENCE_SECONDS + len(jobs) / 1000
-        return Call("_enqueue_plain", request, payload, True, connection, timeout)
+        function = "_enqueue_one" if len(jobs) == 1 else "_enqueue_plain"
+        return Call(function, request, payload, True, connection, timeout)
 
     distinct = [first] if alike else jobs
     request = {"jobs": [job.options for job in distinct]}

@@ -53,7 +53,7 @@ def _call_for(piece: list[Prepared], origin: str | None) -> Call | None:
     if any([type(job) is not Prepared or job.connection is not None for job in piece]):  # noqa: C419
         return None
     call = enqueue_call(piece, None, origin)
-    if call.function == "_enqueue_plain":
+    if call.function != "_enqueue":
         return call
     options = piece[0].options
     unique = Options(options.task, options.queue, options.priority, options.origin, unique_args=True)

@@ -5,43 +5,77 @@ create type jobkeep._options as (
     unique_key text, unique_args boolean, once text, debounce float8
 );
 
--- The commonest case: jobs with the same task, queue and priority, and nothing else to look up.
-create function jobkeep._enqueue_plain(request jsonb, payload text) returns json language plpgsql as $$
+-- The commonest case: one job with nothing to look up.
+create function jobkeep._enqueue_one(request jsonb, payload text) returns json language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     queue_name text := request->>'queue';
     ids json;
     wanted boolean;
 begin
-    if request->'single' is not null then
-        insert into jobkeep.job (enqueued_at, scheduled_for, state, rank, size, task, queue, args, origin)
-        values (moment, moment, 'ready', -(request->'priority')::integer, octet_length(payload),
-            request->>'task', queue_name, payload::json, request->>'origin')
-        returning json_build_array(id), (select notify_until > moment from jobkeep.queue where name = queue_name)
-        into ids, wanted;
-        if wanted then
-            perform pg_notify(jobkeep._channel(), queue_name);
-        end if;
-        return ids;
+    insert into jobkeep.job (enqueued_at, scheduled_for, state, rank, size, task, queue, args, origin)
+    values (moment, moment, 'ready', -(request->'priority')::integer, octet_length(payload),
+        request->>'task', queue_name, payload::json, request->>'origin')
+    returning json_build_array(id), (select notify_until > moment from jobkeep.queue where name = queue_name)
+    into ids, wanted;
+    if wanted then
+        perform pg_notify(jobkeep._channel(), queue_name);
     end if;
-    declare
-        task_name text := request->>'task';
-        job_rank integer := -(request->'priority')::integer;
-        job_origin text := request->>'origin';
-        bundle bigint := request->'bundle';
-    begin
-        with inserted as (
-            insert into jobkeep.job
-                (enqueued_at, scheduled_for, state, rank, size, task, queue, args, origin, bundle_id)
-            select moment, moment, 'ready', job_rank, octet_length(line), task_name, queue_name, line::json,
-                job_origin, bundle
-            from (select string_to_table(payload, e'\n') as line) lines
-            returning id
-        )
-        select array_to_json(array_agg(id)) into ids from inserted;
-    end;
+    return ids;
+end $$;
+
+-- Many such jobs, with the same task, queue and priority.
+create function jobkeep._enqueue_plain(request jsonb, payload text) returns json language plpgsql
+set plan_cache_mode = force_generic_plan as $$
+declare
+    moment timestamptz := clock_timestamp();
+    queue_name text := request->>'queue';
+    task_name text := request->>'task';
+    job_rank integer := -(request->'priority')::integer;
+    job_origin text := request->>'origin';
+    bundle bigint := request->'bundle';
+    ids json;
+begin
+    with inserted as (
+        insert into jobkeep.job (enqueued_at, scheduled_for, state, rank, size, task, queue, args, origin, bundle_id)
+        select moment, moment, 'ready', job_rank, octet_length(line), task_name, queue_name, line::json,
+            job_origin, bundle
+        from (select string_to_table(payload, e'\n') as line) lines
+        returning id
+    )
+    select array_to_json(array_agg(id)) into ids from inserted;
     perform jobkeep._notify(array[queue_name]);
     return ids;
+end $$;
+
+-- One job whose options touch no other row, such as a delay. Null for any other: see _insert_jobs.
+create function jobkeep._insert_lone(request jsonb, payload text) returns json language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    o jobkeep._options;
+    due timestamptz;
+    inserted record;
+begin
+    if request ?| '{limits,member_of}' or request->'jobs'->0 ?| '{bundle,then_of,after,unique_key,once,debounce}' then
+        return null;
+    end if;
+    o := jsonb_populate_record(o, request->'jobs'->0);
+    due := coalesce(o.run_at, moment + jobkeep._seconds(coalesce(o.delay, 0)));
+    insert into jobkeep.job (enqueued_at, scheduled_for, state, rank, size, task, queue, args, run_at, expires_at,
+        max_attempts, origin, meta, repairs)
+    select moment, due, case when due > moment then 'scheduled' else 'ready' end::jobkeep.state,
+        -coalesce(o.priority, t.priority, 0), octet_length(payload), o.task, coalesce(o.queue, t.queue), payload::json,
+        case when due > moment then due end, coalesce(o.expires_at, moment + jobkeep._seconds(o.expires_in)),
+        o.max_attempts, coalesce(o.origin, request->>'origin'), o.meta, o.repairs
+    from (select) one left join jobkeep.task t on t.name = o.task
+    where coalesce(o.queue, t.queue) is not null and t.limits is null
+        and coalesce(o.unique_args, t.unique_args) is not true
+    returning id, queue into inserted;
+    if not found then
+        return null;
+    end if;
+    perform jobkeep._notify(array[inserted.queue]);
+    return json_build_array(inserted.id);
 end $$;
 
 -- Any jobs. `request.jobs` has the options for each line of the payload, or one set for all of them.
@@ -51,7 +85,7 @@ declare
     ids json;
 begin
     if strpos(payload, e'\n') = 0 then
-        return jobkeep._insert_jobs(request, payload);
+        return coalesce(jobkeep._insert_lone(request, payload), jobkeep._insert_jobs(request, payload));
     end if;
     ids := jobkeep._insert_if_all_new(request, payload);
     if ids is not null then

@@ -6,7 +6,7 @@ $$;
 -- Inserts a batch of alike jobs that are unique by their arguments, on the bet that none has a twin:
 -- that needs no sort and no look before each insert. Null, with nothing written, for any other batch.
 create function jobkeep._insert_if_all_new(request jsonb, payload text) returns json language plpgsql
-set lock_timeout = '10ms' as $$
+set lock_timeout = '10ms' set plan_cache_mode = force_generic_plan as $$
 declare
     moment timestamptz := clock_timestamp();
     options jsonb := request->'jobs'->0;

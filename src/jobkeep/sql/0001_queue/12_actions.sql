@@ -7,7 +7,9 @@ declare
     query text := 'select array(select id from (select *, null::timestamptz as finished_at from jobkeep.job) j
         where %s and %s and %s order by id for update)';
 begin
-    execute format(query, jobkeep._job_condition(filters), also, 'unique_key is not null');
+    -- Given ids, the index of all unique keys is the wrong way in, however small statistics say it is.
+    execute format(query, jobkeep._job_condition(filters), also,
+        case when filters ? 'id' then '(unique_key is not null) is true' else 'unique_key is not null' end);
     return jobkeep._lock_briefly(format(query, jobkeep._job_condition(filters), also, 'true'));
 end $$;
 

@@ -46,6 +46,8 @@ class Answers:
         options = structs.replace(options, unique_args=False, bundle=request.get("member_of"))
         return [self._store.enqueue(options, line).id for line in lines]
 
+    enqueue_one = enqueue_plain
+
     def enqueue(self, request: Request, lines: list[bytes]) -> list[int] | dict[str, int]:
         for bundle_id in request.get("bundles", ()):
             bundle = self._store.bundles.get(bundle_id)
