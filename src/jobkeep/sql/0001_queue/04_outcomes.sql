@@ -34,19 +34,29 @@ end $$;
 -- succeeded, failed, cancelled; retry; again (no attempt used); crashed (with others), crashed_alone.
 create function jobkeep._record(outcome jsonb, data text) returns jobkeep._ending[] language plpgsql as $$
 declare
+    target bigint := outcome->'id';
+    success record;
+begin
+    -- This waits for a transaction that has called _complete. If that commits, its success stands.
+    perform from jobkeep.job where id = target and claim = (outcome->'claim')::bigint for update;
+    if not found then
+        return null;
+    end if;
+    delete from jobkeep.completion c where job_id = target returning c.outcome, c.result into success;
+    if not found then
+        return jobkeep._apply_outcome(outcome, data);
+    end if;
+    update jobkeep.job set cancel_requested = null where id = target and cancel_requested;
+    return jobkeep._apply_outcome(success.outcome || jsonb_build_object('claim', outcome->'claim'), success.result);
+end $$;
+
+-- As _record, for a job that is locked and has no completion.
+create function jobkeep._apply_outcome(outcome jsonb, data text) returns jobkeep._ending[] language plpgsql as $$
+declare
     kind text := outcome->>'kind';
     delay float8 := coalesce((outcome->'delay')::float8, 0);
     j record;
 begin
-    -- However the run ended, a success that has committed with its writes stands.
-    delete from jobkeep.completion c
-    where job_id = (_record.outcome->'id')::bigint
-        and exists (select from jobkeep.job where id = c.job_id and claim = (_record.outcome->'claim')::bigint)
-    returning c.outcome || jsonb_build_object('claim', _record.outcome->'claim') as success, result into j;
-    if found then
-        update jobkeep.job set cancel_requested = null where id = (outcome->'id')::bigint and cancel_requested;
-        return jobkeep._record(j.success, j.result);
-    end if;
     perform jobkeep._save(outcome);
     update jobkeep.job set
         attempt = coalesce((outcome->'attempt')::integer, attempt)
@@ -58,11 +68,8 @@ begin
             else repairs end,
         crashes = case when kind like 'crashed%' then least(coalesce(crashes, 0), 1000000) + 1 else crashes end,
         solo_crashes = case when kind = 'crashed_alone' then coalesce(solo_crashes, 0) + 1 else solo_crashes end
-    where id = (outcome->'id')::bigint and claim = (outcome->'claim')::bigint
+    where id = (outcome->'id')::bigint
     returning id, slots, cancel_requested, solo_crashes into j;
-    if not found then
-        return null;
-    end if;
 
     if kind in ('succeeded', 'failed', 'cancelled') then
         return jobkeep._finish(array[j.id], kind::jobkeep.state, null,

@@ -98,7 +98,7 @@ begin
         return '"noted"';
     end if;
     delete from jobkeep.completion where ctid = note; -- not by the index, which SERIALIZABLE would lock
-    insert into jobkeep.chore (ending) select e from unnest(jobkeep._record(success, payload)) e;
+    insert into jobkeep.chore (ending) select e from unnest(jobkeep._apply_outcome(success, payload)) e;
     return 'true';
 end $$;
 
@@ -108,8 +108,7 @@ create function jobkeep._may_complete(request jsonb) returns json language sql s
 $$;
 
 -- Whether the transaction that called _complete has committed. Its lock makes this wait until it ends.
-create function jobkeep._completion_stands(request jsonb) returns json language plpgsql
-set enable_seqscan = off as $$
+create function jobkeep._completion_stands(request jsonb) returns json language plpgsql as $$
 begin
     perform from jobkeep.job where id = (request->'id')::bigint and claim = (request->'claim')::bigint for update;
     if found then

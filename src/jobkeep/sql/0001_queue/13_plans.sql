@@ -9,7 +9,7 @@ begin
         '_trip_steps', '_has_work', '_publish', '_join', '_leave', '_beat', '_do_chores', '_settle',
         '_close_bundles', '_results', '_result', '_stopped', '_complete', 'begin_item', 'commit_item',
         '_cancel_jobs', '_retry_jobs', '_delete_jobs', '_prune_jobs', '_prune_rest', '_set_limit', '_enqueue',
-        '_delete_bundles'
+        '_delete_bundles', '_completion_stands'
     ] loop
         execute format(
             $f$alter function jobkeep.%I set enable_seqscan = off set enable_bitmapscan = off set jit = off
