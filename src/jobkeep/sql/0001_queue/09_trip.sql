@@ -156,10 +156,11 @@ begin
     me.queues := array(select name from jobkeep.queue where name = any(me.queues) and not paused);
     return to_json(me.id is null or exists (select from jobkeep.chore)
         or exists (select from jobkeep.schedule where task = any(me.tasks) and next_at <= me.started_at)
-        or exists (select from jobkeep.job
-            where state in ('ready', 'held') and queue = any(me.queues) and task = any(me.tasks))
+        or exists (select from unnest(me.queues) name, lateral (select from jobkeep.job
+            where state in ('ready', 'held') and queue = name and task = any(me.tasks) limit 1) first)
         or exists (select from jobkeep.job where state = 'running' and queue = any(me.queues) and task = any(me.tasks))
+        -- Naming running jobs, which have no run_at, rules out the claim index and its walk over future jobs.
         or exists (select from jobkeep.job
-            where state = 'scheduled' and run_at <= now() and (queue = any(me.queues)) is true
+            where state in ('scheduled', 'running') and run_at <= now() and queue = any(me.queues)
                 and task = any(me.tasks)));
 end $$;

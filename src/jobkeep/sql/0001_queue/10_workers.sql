@@ -63,11 +63,10 @@ end $$;
 create function jobkeep._take_back(w jobkeep.worker, crashed boolean, keep jsonb default '[]') returns boolean
 language plpgsql as $$
 declare
+    -- Not EXCEPT, for which PostgreSQL 18 may read all jobs in the order of their ids.
     ids bigint[] := array(
-        select id from (
-            select id, claim from jobkeep.job where state = 'running' and worker_id = w.id
-            except select (pair->0)::bigint, (pair->1)::bigint from jsonb_array_elements(keep) pair
-        ) lost);
+        select id from jobkeep.job where state = 'running' and worker_id = w.id
+            and (id, claim) not in (select (pair->0)::bigint, (pair->1)::bigint from jsonb_array_elements(keep) pair));
     j record;
     endings jobkeep._ending[];
     taken integer := 0;
