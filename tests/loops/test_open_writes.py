@@ -157,6 +157,27 @@ async def asyncpg_transaction(app):
         yield conn
 
 
+@pytest.mark.parametrize("commit_after", [(), (2, 4)])
+def test_an_inner_loop_that_runs_in_a_task_of_its_own(app, sql, url, commit_after):
+    failures = [ConnectionError()]
+
+    async def bump_all(conn):
+        async for thing in each(sources.items(range(1, 11)), name="inner"):
+            if thing == 7 and failures:
+                raise failures.pop()
+            await conn.execute(BUMP, [thing])
+            if thing in commit_after:
+                await conn.commit()
+
+    @app.task(retry=0)
+    async def bump():
+        async with await psycopg.AsyncConnection.connect(url) as conn:
+            async for _ in each(sources.rows(conn, "select 1 as id")):
+                await asyncio.create_task(bump_all(conn))
+
+    work_once_each(app, sql, bump)
+
+
 def test_asyncpg_loops_that_run_side_by_side(app, sql, url):
     failures = [ConnectionError()]
 

@@ -147,7 +147,7 @@ class Loop(Generic[T]):
                 yield item
                 if run.careful or (watched and watched()):
                     if walk.may_have_open_writes():
-                        finish_now(run.look_for_open_writes(can_wait=False))
+                        finish_now(run.look_for_open_writes(walk.drivers, can_wait=False))
                     walk.count()
                 else:
                     position.mark = cursor, position.mark[1] + 1
@@ -166,7 +166,7 @@ class Loop(Generic[T]):
                     await transactions.commit()
                 else:
                     if walk.may_have_open_writes():
-                        await walk.run.look_for_open_writes(can_wait=True)
+                        await walk.run.look_for_open_writes(walk.drivers, can_wait=True)
                     walk.count()
                 walk.stop_if_asked()
             pair = await anext(pairs, _END) if is_async else next(pairs, _END)

@@ -66,14 +66,15 @@ class OpenWrites:
             drivers.append(watch.driver)
         return drivers
 
-    async def look(self, can_wait: bool) -> set[Writer]:
-        """The open transactions that have written."""
+    async def look(self, drivers: list[Driver], can_wait: bool) -> set[Writer]:
+        """The open transactions that have written. `drivers` are the asking loop's and its outer loops'."""
         caller = _caller()
         for watch in list(self._watches.values()):
             # A loop that runs beside this one may be about to use its connection.
             if caller not in watch.loops:
-                continue
-            if watch.driver.was_closed() and not watch.is_in_a_loop():
+                if watch.driver in drivers:
+                    watch.writers = {UNKNOWN} if watch.driver.may_hold_writes() else set()
+            elif watch.driver.was_closed() and not watch.is_in_a_loop():
                 watch.writers = set()
             else:
                 watch.writers = await _writers(watch.driver, can_wait)

@@ -15,6 +15,7 @@ from jobkeep._storage.waiting import in_own_thread
 if TYPE_CHECKING:
     from jobkeep._context import RunningJob
     from jobkeep._loops.source import Reading
+    from jobkeep._storage.drivers.base import Driver
 
 logger = logging.getLogger("jobkeep")
 
@@ -86,11 +87,11 @@ class Run:
             self._report()
             return self._saved
 
-    async def look_for_open_writes(self, *, can_wait: bool) -> None:
+    async def look_for_open_writes(self, drivers: list[Driver], *, can_wait: bool) -> None:
         """Call this before an item is counted."""
         if self.in_transaction:
             return
-        writers = await self.open_writes.look(can_wait)
+        writers = await self.open_writes.look(drivers, can_wait)
         with self.lock:
             are_others = writers.isdisjoint(self.writers) and UNKNOWN not in writers | self.writers
             if writers and (are_others or not self.writers) and not self._commit_failed:

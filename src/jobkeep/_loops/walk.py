@@ -56,11 +56,11 @@ class Walk:
             else:
                 run.names.add(name)
             self.position = (outer._inner_scope() if outer else run.loops).setdefault(name, Position())
-        self._drivers: list[Driver] = list(outer._drivers) if outer else []
+        self.drivers: list[Driver] = list(outer.drivers) if outer else []
         if job:
             ambient = job.owner and job.app.ambient_connection()
-            self._drivers += run.open_writes.watch(self, source.reads_on, ambient)
-        self.watched = quick_check(self._drivers)
+            self.drivers += run.open_writes.watch(self, source.reads_on, ambient)
+        self.watched = quick_check(self.drivers)
         if outer is None:
             run.show_progress_of(self.position, source.total if total is None else total)
 
