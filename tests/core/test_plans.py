@@ -3,6 +3,8 @@
 import pytest
 from psycopg.types.json import Jsonb
 
+import jobkeep
+
 BACKLOG = 20_000
 _ROWS_READ = """
     select sum(pg_stat_get_xact_tuples_returned(oid))::bigint from pg_class
@@ -76,3 +78,27 @@ def test_recording_a_completion_does_not_read_the_backlog(app, sql):
     )
     assert call(sql, "_completion_stands", id=job_id, claim=7)[1] < 100
     assert app.jobs.get(job_id).state == "succeeded"
+
+
+def test_ordered_keys_do_not_each_walk_past_the_jobs_before_and_after_them(app, sql):
+    @app.task(name="task", queue="busy", limit=jobkeep.Limit(ordered=True, by="key"))
+    def task(key: int): ...
+
+    app.work(until_idle=True)  # declares the limit
+    add(sql, BACKLOG, "ready")
+    sql.execute("delete from job where state = 'ready'")
+    app.enqueue_many(map(task.prepare, range(50)))
+    add(sql, BACKLOG, "ready")
+    sql.execute("update job set task = 'other' where state = 'ready'")
+    settings = {"host": "here", "pid": 1, "concurrency": 50, "lease": 30, "direct": False}
+    worker = call(sql, "_join", queues=["busy"], tasks=["task"], **settings)[0]
+    trip = {**worker, "queues": [["busy", []]], "want": 50, "room_bytes": 10**6, "gates": True}
+    walks = """
+        select sum(pg_stat_get_xact_blocks_fetched(oid) * 8192.0 / pg_relation_size(oid)) from pg_class
+        where oid in ('job_claim'::regclass, 'job_pkey'::regclass)
+    """
+    with sql.transaction():
+        [before] = sql.execute(walks).fetchone()
+        [answer] = sql.execute("select _trip_steps(%s, '')::json", [Jsonb(trip)]).fetchone()
+        assert len(answer["jobs"]) == 50
+        assert sql.execute(walks).fetchone()[0] - before < 10

@@ -1,9 +1,19 @@
 -- Which held jobs start next. All of this runs under the coordination lock.
 
+-- An id below which none of this gate's task and priority is ready, and so on its way to a gate. The search
+-- walks all that vacuum has not yet removed, so the gates of one claim share it.
+create function jobkeep._first_stray(g jobkeep.gate) returns bigint language plpgsql as $$
+begin
+    return coalesce((
+        select id from jobkeep.job
+        where state = any('{ready}') and queue = g.queue and rank = g.rank and id < g.head and task = g.task
+        order by state, id limit 1), g.head); -- an order that the primary key cannot give
+end $$;
+
 -- The one job of this gate that an ordered key lets start, if any. `retry_at` is set if it has to wait
 -- for an earlier job that may go away without ever having held the key.
-create function jobkeep._next_in_order(g jobkeep.gate, limits jsonb, k jobkeep.limit_key, out job_id bigint,
-    out retry_at timestamptz)
+create function jobkeep._next_in_order(g jobkeep.gate, limits jsonb, k jobkeep.limit_key, first_stray bigint,
+    out job_id bigint, out retry_at timestamptz)
 language plpgsql as $$
 declare
     first bigint;
@@ -25,9 +35,9 @@ begin
             select from jobkeep.task t where t.limits @? '$[*].ordered' and (
                 select head < first from jobkeep.gate_arrival where task = t.name order by task, head limit 1))
         or (select true from jobkeep.job
-            where state = 'ready' and queue = g.queue and rank = g.rank and (rank, id) < (g.rank, first)
+            where state = any('{ready}') and queue = g.queue and rank = g.rank and id >= first_stray and id < first
                 and task = g.task and jobkeep._gate_id(task, queue, rank, limits, args) = g.id
-            order by rank, id limit 1)
+            order by state, id limit 1)
     then
         retry_at := clock_timestamp() + interval '0.5 seconds';
     else
@@ -39,8 +49,8 @@ end $$;
 -- `blocker` is the limit (from 1) that refuses the next job, and `retry_at` when time alone will free it.
 -- `has_more` is whether to come again before these jobs have started and so left the gate.
 create function jobkeep._pass_gate(g jobkeep.gate, limits jsonb, most integer, before_id bigint,
-    inout room_bytes bigint, out ids bigint[], out slots jsonb[], out blocker integer, out retry_at timestamptz,
-    out suspect boolean, out has_more boolean)
+    first_stray bigint, inout room_bytes bigint, out ids bigint[], out slots jsonb[], out blocker integer,
+    out retry_at timestamptz, out suspect boolean, out has_more boolean)
 language plpgsql as $$
 declare
     n integer := cardinality(g.keys);
@@ -71,7 +81,7 @@ begin
             most := floor(greatest(least(most, k.concurrency - k.running, k.rate - k.used), 0));
         end if;
         if k.id = g.ordered_key then
-            in_order := jobkeep._next_in_order(g, limits, k);
+            in_order := jobkeep._next_in_order(g, limits, k, first_stray);
             out_of_turn := in_order.job_id is null;
             most := least(most, (not out_of_turn)::integer);
             from_id := in_order.job_id;
@@ -177,6 +187,8 @@ declare
     g jobkeep.gate;
     limits jsonb;
     limits_of text;
+    first_stray bigint;
+    strays_of jobkeep.gate;
     passed record;
     share integer;
     full_keys uuid[] := '{}';
@@ -203,8 +215,12 @@ begin
             if g.task is distinct from limits_of then
                 select name, t.limits into limits_of, limits from jobkeep.task t where name = g.task;
             end if;
+            if g.ordered_key is not null and (g.task, g.rank) is distinct from (strays_of.task, strays_of.rank) then
+                first_stray := jobkeep._first_stray(g);
+                strays_of := g;
+            end if;
             passed := jobkeep._pass_gate(g, limits, least(share, most),
-                case when g.rank = before_rank then before_id end, room_bytes);
+                case when g.rank = before_rank then before_id end, first_stray, room_bytes);
             ids := ids || passed.ids;
             slots := slots || passed.slots;
             room_bytes := passed.room_bytes;
