@@ -37,8 +37,8 @@ declare
     endings jobkeep._ending[];
 begin
     update jobkeep.job set cancel_requested = true where id = any(ids) and claim <> 0;
-    endings := jobkeep._finish(
-        array(select id from jobkeep.job where id = any(ids) and claim = 0 order by id), 'cancelled');
+    endings := jobkeep._finish(case when not found then ids
+        else array(select id from jobkeep.job where id = any(ids) and claim = 0 order by id) end, 'cancelled');
     if request ? 'seal' then
         -- Or members that add members could keep a cancelled bundle going for ever.
         perform jobkeep._coordinate();
