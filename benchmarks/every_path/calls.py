@@ -113,7 +113,7 @@ def _on_bundle(method: str, task: str) -> Row:
 
 
 def _long_page(scene: Scene, n: int) -> None:
-    assert len(scene.call(scene.app.jobs, "list", limit=n)) == n
+    assert len(scene.call(scene.app.jobs, "list", state="ready", limit=n)) == n
 
 
 def _large_result(scene: Scene, n: int) -> None:

@@ -26,7 +26,7 @@ def _command(words: str, more: Callable[[Scene, int], list[object]] | None = Non
 def _server(command: str) -> Row:
     def play(scene: Scene, _: int) -> None:
         opener = build_opener(ProxyHandler({}), HTTPCookieProcessor)
-        with scene.stopwatch(), scene.serving(command, "--port=0") as process:
+        with scene.serving(command, "--port=0") as process, scene.stopwatch():
             link = next(filter(None, (re.search(r"http://\S+", line) for line in process.stdout)))
             with opener.open(link[0]) as page:
                 assert b"stock" in page.read()

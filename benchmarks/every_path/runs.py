@@ -86,7 +86,7 @@ def _loop(kind: str, size: int) -> Row:
             scene.sql.execute("analyze numbers")
         assert scene.drain(lambda: [scene.task("loop").enqueue(kind, n, str(file))]).result == n
 
-    return Row(f"each, {kind}", play, size, "items")
+    return Row(f"each, {kind}", play, size, "batches of 10" if kind == "batched" else "items")
 
 
 def _work_until_idle(scene: Scene, n: int) -> None:
