@@ -1,6 +1,5 @@
 """The queries that the dashboard and the commands share."""
 
-import asyncio
 import random
 
 import pytest
@@ -35,7 +34,6 @@ def test_queue_counts_by_state(app, ok, overview, sql):
     assert 90 <= default.oldest_ready_seconds < 150
     assert (default.unserved, default.workers, default.estimated) == ({"ok": 2}, 0, False)
     assert (empty.name, empty.paused, empty.ready, empty.oldest_ready_seconds) == ("empty", True, 0, None)
-    assert [queue.name for queue in asyncio.run(overview.aqueues())] == ["default", "empty"]
 
 
 def test_a_job_is_as_old_as_its_time_in_the_line(app, ok, fail, overview, sql):

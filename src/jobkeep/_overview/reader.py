@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import msgspec
 
 from jobkeep._overview import values
-from jobkeep._storage.call import Backend, Call, Op, awaitable, blocking
+from jobkeep._storage.call import Backend, Call, Op, blocking
 
 if TYPE_CHECKING:
     from jobkeep._app import App
@@ -36,7 +36,7 @@ class Overview:
         """Deep queues are estimated from a sample. `exact` reads every unfinished job instead."""
         return _read(list[values.QueueStats], "_queue_stats", exact=exact)
 
-    queues, aqueues = blocking(_queues), awaitable(_queues)
+    queues = blocking(_queues)
 
     @blocking
     def stopped_counts(self) -> Op[dict[str, int]]:
