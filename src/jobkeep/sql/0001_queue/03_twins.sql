@@ -59,12 +59,14 @@ begin
     if not request ? 'own_transaction' then
         locked := jobkeep._lock_twins(twins);
     end if;
+    if locked is not null then
+        -- Without the subquery, width_bucket would copy the array for each twin.
+        twins := array(
+            select case when once_hash is not null or locked[width_bucket(twin, (select locked))] = twin then twin end
+            from unnest(twins, once_keys) as t (twin, once_hash));
+    end if;
     for i in 1 .. cardinality(places) loop
-        if once_keys[i] is null and locked is not null
-            and locked[width_bucket(twins[i], locked)] is distinct from twins[i]
-        then
-            twins[i] := null;
-        elsif debounces then
+        if debounces and twins[i] is not null then
             options := coalesce(all_options->(places[i] - 1), all_options->0);
             if options ? 'debounce' then
                 twins[i] := jobkeep._debounce(twins[i], options, lines[places[i]]);

@@ -6,14 +6,15 @@ create function jobkeep._finish(ids bigint[], final_state jobkeep.state, claims 
 declare
     moment timestamptz := clock_timestamp();
     -- Before PostgreSQL 17 each id of a list costs a descent of the index, so close ids are read as one range.
-    are_close boolean := ids[cardinality(ids)] - ids[1] < 4 * cardinality(ids);
+    -- Only a trip's, which are few: width_bucket copies the array for each row.
+    are_close boolean := claims is not null and ids[cardinality(ids)] - ids[1] < 4 * cardinality(ids);
     endings jobkeep._ending[];
 begin
     with gone as (
         delete from jobkeep.job
         using unnest(case when are_close then ids[1:1] else ids end) low
         where id between low and case when are_close then ids[cardinality(ids)] else low end
-            and id = ids[width_bucket(id, ids)] and (claims is null or claim = claims[width_bucket(id, ids)])
+            and (claims is null or claim = claims[width_bucket(id, ids)] and id = ids[width_bucket(id, ids)])
         returning job.*, case when cancel_requested then 'cancelled' else final_state end as outcome
     ), kept as (
         insert into jobkeep.history
