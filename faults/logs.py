@@ -11,6 +11,8 @@ _EXPECTED = re.compile(
     "|".join(
         [
             "failed for good: Fail$",
+            # A member that wakes from a freeze after its bundle has ended. The fence refuses that outcome.
+            "of 'member' failed for good: BundleClosed$",
             "the worker cannot start: (cannot reach the database|the connection was lost)",
             "the database system is (starting up|shutting down|in recovery mode|not yet accepting)",
             "connection to client lost",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from faults import mix
 from faults.checker.evidence import Evidence
-from faults.ledger import Count, Effect, Item, Leftover, Stored, StoredBundle
+from faults.ledger import Count, Effect, Fault, Item, Leftover, Stored, StoredBundle
 from faults.plan import OUTAGES
 
 
@@ -86,6 +86,11 @@ def dependents_waited(evidence: Evidence) -> Iterator[str]:
             yield from _ran_after(evidence, ("chained", n), [("chained", n - half)])
 
 
+def _reachable_at(outage: Fault) -> float:
+    """A host that falls silent costs a worker a heartbeat's 5 s, and then a connection's 10 s."""
+    return max(outage.ended, outage.began + 15) if outage.kind == "silent-failover" else outage.ended
+
+
 def ticks_once(evidence: Evidence) -> Iterator[str]:
     """Ticks that pass while the database is out fold into the next."""
     ticks = {n: rows for (task, n), rows in evidence.stored.items() if task == "tick"}
@@ -94,7 +99,7 @@ def ticks_once(evidence: Evidence) -> Iterator[str]:
     for n in sorted({*ticks, *range(min(ticks, default=0), last, mix.TICK_SECONDS)}):
         if n not in ticks:
             due = evidence.on_monotonic_clock(n)
-            if not any(outage.began - mix.TICK_SECONDS < due < outage.ended for outage in outages):
+            if not any(outage.began - mix.TICK_SECONDS < due < _reachable_at(outage) for outage in outages):
                 yield f"the tick of {n} is missing, and the database was up"
         elif len(ticks[n]) > 1 or n % mix.TICK_SECONDS:
             yield f"{len(ticks[n])} jobs were enqueued for the time {n}"
